@@ -23,7 +23,8 @@ add_executable(tenon_cli
   random_inputs.cc
   run.cc
   runtime.cc
-  text.cc)
+  text.cc
+  timing.cc)
 target_include_directories(tenon_cli PRIVATE . ${UTF8PROC_INCLUDE_DIR})
 # The plugin API lends its names and sizes of element types.
 target_link_libraries(tenon_cli PRIVATE

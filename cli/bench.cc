@@ -1,11 +1,8 @@
 // tenon bench
 #include <algorithm>
-#include <chrono>
 #include <cinttypes>
-#include <cmath>
 #include <cstdio>
 #include <map>
-#include <numeric>
 
 #include "commands.h"
 #include "error.h"
@@ -13,42 +10,12 @@
 #include "json.h"
 #include "runtime.h"
 #include "text.h"
+#include "timing.h"
 
 namespace tenon::cli {
 namespace {
 
-constexpr int64_t kLeastRuns = 5;
-constexpr size_t kMostStepRuns = 20;
 constexpr size_t kSlowestSteps = 10;
-
-class Stopwatch {
- public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
-
-// Times in milliseconds. There is at least one.
-class Samples {
- public:
-  explicit Samples(std::vector<double> times) : sorted_(std::move(times)) {
-    std::sort(sorted_.begin(), sorted_.end());
-  }
-
-  size_t count() const { return sorted_.size(); }
-  double mean() const { return std::accumulate(sorted_.begin(), sorted_.end(), 0.0) / count(); }
-  // By nearest rank, so it is a time that was measured.
-  double Percentile(size_t percent) const {
-    return sorted_[std::max<size_t>((percent * count() + 99) / 100, 1) - 1];
-  }
-
- private:
-  std::vector<double> sorted_;
-};
 
 struct StepTime {
   size_t index;
@@ -84,40 +51,6 @@ std::optional<int64_t> PeakMemory() {
   }
   std::fclose(status);
   return peak;
-}
-
-double TimeRun(const Session& session, const Inputs& inputs) {
-  const Stopwatch stopwatch;
-  session.Run(inputs.values());
-  return stopwatch.milliseconds();
-}
-
-Samples TimeRuns(const Session& session, const Inputs& inputs, const BenchFlags& flags) {
-  const int64_t least_runs = flags.runs > 0 ? flags.runs : kLeastRuns;
-  const double least_ms = flags.runs > 0 ? 0 : 1000 * flags.seconds;
-  std::vector<double> times;
-  const Stopwatch stopwatch;
-  while (std::ssize(times) < least_runs || stopwatch.milliseconds() < least_ms) {
-    times.push_back(TimeRun(session, inputs));
-  }
-  return Samples(std::move(times));
-}
-
-// Each step's median.
-std::vector<StepTime> TimeSteps(const Session& session, const Inputs& inputs, size_t runs) {
-  const std::vector<StepInfo> steps = session.steps();
-  std::vector<std::vector<double>> times(steps.size());
-  for (size_t run = 0; run < runs; ++run) {
-    std::vector<int64_t> nanoseconds(steps.size());
-    session.Run(inputs.values(), {}, nullptr, nanoseconds);
-    for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(nanoseconds[i] / 1e6);
-  }
-  std::vector<StepTime> medians;
-  medians.reserve(steps.size());
-  for (size_t i = 0; i < steps.size(); ++i) {
-    medians.push_back({i, steps[i], Samples(std::move(times[i])).Percentile(50)});
-  }
-  return medians;
 }
 
 template <class Timed>
@@ -240,29 +173,29 @@ std::string ReportText(const BenchFlags& flags, const Session& session, const In
 }  // namespace
 
 std::string Bench(const BenchFlags& flags, bool json) {
-  if (!std::isfinite(flags.seconds) || flags.seconds < 0) {
-    Fail<UsageError>("--seconds: expected a number, 0 or more, found {}", flags.seconds);
-  }
   Inputs inputs(flags.inputs);
   Measurements measured;
   const Stopwatch loading;
   const Session session = OpenSession(flags.model);
   measured.load_ms = loading.milliseconds();
   inputs.Gather(session.info());
-  measured.first_run_ms = TimeRun(session, inputs);
-  for (int64_t i = 0; i < flags.warmup; ++i) session.Run(inputs.values());
+  measured.first_run_ms = TimeRun(session, inputs.values());
+  for (int64_t i = 0; i < flags.timing.warmup; ++i) session.Run(inputs.values());
   // Taken now, since a small model's list of times can outweigh the model.
   measured.peak_memory = PeakMemory();
 
-  const Samples latency = TimeRuns(session, inputs, flags);
+  const Samples latency = TimeRuns(session, inputs.values(), flags.timing);
   measured.runs = latency.count();
   measured.latency_ms = {{"min", latency.Percentile(0)},   {"p50", latency.Percentile(50)},
                          {"p90", latency.Percentile(90)},  {"p99", latency.Percentile(99)},
                          {"max", latency.Percentile(100)}, {"mean", latency.mean()}};
 
-  // In runs of their own, since reading the clock around each step takes time.
-  measured.step_runs = std::min(measured.runs, kMostStepRuns);
-  measured.steps = TimeSteps(session, inputs, measured.step_runs);
+  const StepTimes times = TimeSteps(session, inputs.values(), latency);
+  measured.step_runs = times.runs;
+  for (StepInfo& step : session.steps()) {
+    const size_t index = measured.steps.size();
+    measured.steps.push_back({index, std::move(step), times.medians[index]});
+  }
   return (json ? ReportJson : ReportText)(flags, session, inputs, measured);
 }
 

@@ -34,12 +34,16 @@ struct RunFlags {
   int64_t top = 0;     // How many of each row's greatest values to show.
 };
 
-struct BenchFlags {
-  ModelFlags model;
-  InputFlags inputs{.random = true};
+struct TimingFlags {
   int64_t warmup = 3;
   int64_t runs = 0;  // 0 means as many as fit in `seconds`.
   double seconds = 2;
+};
+
+struct BenchFlags {
+  ModelFlags model;
+  InputFlags inputs{.random = true};
+  TimingFlags timing;
   bool all_steps = false;
 };
 

@@ -152,6 +152,12 @@ std::string StemFor(std::string_view name) {
   return stem;
 }
 
+void WriteFile(const std::string& path, std::string_view bytes) {
+  PendingFile file(path);
+  file.Write(bytes);
+  file.Commit();
+}
+
 void CheckSavePath(const std::string& path, size_t count) {
   const FileFormat format = FormatByName(path);
   if (format == FileFormat::kUnknown) {

@@ -28,6 +28,9 @@ class TensorFile {
 // The name, escaped to serve as a file's stem. Different names stay different.
 std::string StemFor(std::string_view name);
 
+// Replaces the file whole or not at all.
+void WriteFile(const std::string& path, std::string_view bytes);
+
 // Fails if the path names no format, or one that cannot hold that many tensors.
 void CheckSavePath(const std::string& path, size_t count);
 

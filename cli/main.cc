@@ -5,6 +5,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cerrno>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -116,19 +117,30 @@ void DescribeRun(CLI::App& app, RunFlags& flags) {
       "  tenon run bert.onnx --random --dim length=128");
 }
 
-void DescribeBench(CLI::App& app, BenchFlags& flags) {
+void AddTimingFlags(CLI::App& app, TimingFlags& flags) {
   const std::string group = "Timing";
-  AddModelFlags(app, flags.model);
-  AddInputFlags(app, flags.inputs);
   AddCount(app, "--warmup", flags.warmup, 0, "Untimed runs after the first (default 3)")
       ->group(group);
   CLI::Option* runs = AddCount(app, "-n,--runs", flags.runs, 1, "Time exactly N runs");
-  app.add_option("--seconds", flags.seconds, "Time runs for this long, 5 at least (default 2)")
+  const auto store = [&flags](const double& seconds) {
+    if (!std::isfinite(seconds) || seconds < 0) {
+      Fail<UsageError>("--seconds: expected a number, 0 or more, found {}", seconds);
+    }
+    flags.seconds = seconds;
+  };
+  app.add_option_function<double>("--seconds", store,
+                                  "Time runs for this long, 5 at least (default 2)")
       ->option_text("S")
       ->excludes(runs->group(group))
       ->group(group);
+}
+
+void DescribeBench(CLI::App& app, BenchFlags& flags) {
+  AddModelFlags(app, flags.model);
+  AddInputFlags(app, flags.inputs);
+  AddTimingFlags(app, flags.timing);
   app.add_flag("--steps", flags.all_steps, "List every step in order, not just the slowest")
-      ->group(group);
+      ->group("Timing");
   app.footer(
       "Inputs that no file gives are random.\n\n"
       "Examples:\n"
