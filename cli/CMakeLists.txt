@@ -9,6 +9,7 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 add_executable(tenon_cli
   array.cc
   bench.cc
+  compare.cc
   files.cc
   formats/json_tensor.cc
   formats/npy.cc

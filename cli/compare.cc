@@ -1,0 +1,175 @@
+#include "compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "error.h"
+#include "text.h"
+
+namespace tenon::cli {
+namespace {
+
+// Attention masks add -10000 or less to scores near 1, and must not set the scores' scale.
+constexpr Number kMask = -9000;
+
+// Array::Get, but quick for the type that large tensors have.
+Number At(const Array& array, int64_t index) {
+  if (array.type != ElementType::kFloat32) return array.Get(index);
+  float value = 0;
+  std::memcpy(&value, &array.bytes[index * sizeof value], sizeof value);
+  return value;
+}
+
+// Of the values that are finite and neither zero nor a mask.
+Number MeanMagnitude(const Array& array) {
+  Number sum = 0;
+  int64_t count = 0;
+  for (int64_t i = 0, length = array.length(); i < length; ++i) {
+    const Number value = At(array, i);
+    if (!std::isfinite(value) || value == 0 || value <= kMask) continue;
+    sum += std::fabs(value);
+    ++count;
+  }
+  return count > 0 ? sum / count : 0;
+}
+
+class Comparer {
+ public:
+  explicit Comparer(const Tolerance& tolerance) : tolerance_(tolerance) {}
+
+  Comparison Take() { return std::move(result_); }
+
+  void Add(const Array& actual, const Array& expected) {
+    if (!result_.mismatch.empty()) return;
+    if (Describe(actual) != Describe(expected)) {
+      result_.mismatch =
+          fmt::format("{}expected {}, found {}",
+                      path_.empty() ? "" : fmt::format("member {}: ", ListText(path_)),
+                      Describe(expected), Describe(actual));
+    } else if (expected.is_tensor()) {
+      AddTensor(actual, expected);
+    } else {
+      for (size_t i = 0; i < expected.items.size(); ++i) {
+        path_.push_back(static_cast<int64_t>(i));
+        Add(actual.items[i], expected.items[i]);
+        path_.pop_back();
+      }
+    }
+  }
+
+ private:
+  void AddTensor(const Array& actual, const Array& expected) {
+    const int64_t length = expected.length();
+    result_.count += length;
+    if (actual.bytes == expected.bytes && actual.strings == expected.strings) return;
+    const bool is_text = expected.type == ElementType::kString;
+    const bool is_exact = is_text || IsIntegral(expected.type);
+    const Number scale = tolerance_.scaled && !is_text ? MeanMagnitude(expected) : 0;
+    int64_t worst = -1;
+    for (int64_t i = 0; i < length; ++i) {
+      Number error = INFINITY;
+      Number magnitude = 1;
+      if (!is_text) {
+        const Number found = At(actual, i);
+        const Number wanted = At(expected, i);
+        if (found == wanted || (std::isnan(found) && std::isnan(wanted))) continue;
+        if (std::isfinite(found) && std::isfinite(wanted)) {
+          error = std::fabs(found - wanted);
+          magnitude = std::max(std::fabs(wanted), scale);
+        }
+      } else if (actual.strings[i] == expected.strings[i]) {
+        continue;
+      }
+      const Number allowed = is_exact ? 0 : tolerance_.absolute + tolerance_.relative * magnitude;
+      if (error > allowed) ++result_.differing;
+      const std::pair rank(error > allowed, allowed > 0 ? error / allowed : error);
+      if (rank <= worst_rank_) continue;
+      worst_rank_ = rank;
+      worst = i;
+      result_.error = static_cast<double>(error);
+      result_.relative_error = magnitude > 0 ? static_cast<double>(error / magnitude) : INFINITY;
+    }
+    if (worst >= 0) Locate(actual, expected, worst);
+  }
+
+  void Locate(const Array& actual, const Array& expected, int64_t index) {
+    const auto text = [&](const Array& array) {
+      return array.type == ElementType::kString ? Quoted(array.strings[index])
+                                                : ExactText(array.type, array.Get(index));
+    };
+    result_.actual = text(actual);
+    result_.expected = text(expected);
+    Shape place = expected.ScalarShape();
+    for (size_t axis = place.size(); axis-- > 0;) {
+      const int64_t size = place[axis];
+      place[axis] = index % size;
+      index /= size;
+    }
+    result_.place = path_;
+    result_.place.insert(result_.place.end(), place.begin(), place.end());
+  }
+
+  Tolerance tolerance_;
+  Comparison result_;
+  Shape path_;
+  std::pair<bool, Number> worst_rank_{false, 0};  // Whether it differs, and by how many tolerances.
+};
+
+}  // namespace
+
+Tolerance DefaultTolerance(ElementType type) {
+  using enum ElementType;
+  switch (type) {
+    case kFloat64:
+    case kComplex128:
+      return {1e-7, 1e-12, true};
+    case kFloat32:
+    case kComplex64:
+      return {1e-3, 1e-6, true};
+    case kFloat16:
+      return {2e-2, 1e-4, true};
+    case kBfloat16:
+      return {1e-1, 1e-3, true};
+    default:
+      // The narrower floats are only stored, so a difference is a whole step, as with integers.
+      return {0, 0, true};
+  }
+}
+
+ElementType InnermostType(const Array& array) {
+  return array.items.empty() ? array.type : InnermostType(array.items.back());
+}
+
+std::string Comparison::Text() const {
+  if (!mismatch.empty()) return mismatch;
+  if (identical()) return "identical";
+  if (agrees())
+    return fmt::format("agrees, off by {:.2g} (relative {:.2g})", error, relative_error);
+  std::string text = fmt::format("{} of {} differ{}; at {} expected {}, found {}", differing, count,
+                                 differing == 1 ? "s" : "", ListText(place), expected, actual);
+  return std::isfinite(error) ? fmt::format("{} (off by {:.3g})", text, error) : text;
+}
+
+Json::Members Comparison::ToJson() const {
+  if (!mismatch.empty()) return {{"agrees", false}, {"mismatch", mismatch}};
+  const Json worst = identical() ? Json(nullptr)
+                                 : Json::Object({{"index", place},
+                                                 {"actual", actual},
+                                                 {"expected", expected},
+                                                 {"error", error},
+                                                 {"relative_error", relative_error}});
+  return {{"agrees", agrees()},
+          {"mismatch", nullptr},
+          {"count", count},
+          {"differing", differing},
+          {"worst", worst}};
+}
+
+Comparison Compare(const Array& actual, const Array& expected, const Tolerance& tolerance) {
+  Comparer comparer(tolerance);
+  comparer.Add(actual, expected);
+  return comparer.Take();
+}
+
+}  // namespace tenon::cli
