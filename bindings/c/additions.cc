@@ -4,72 +4,10 @@
 #include "api.h"
 #include "host/provider_request.h"
 #include "host/registry.h"
+#include "snapshot.h"
 
 namespace tenon::capi {
 namespace {
-
-// Owns all that a C struct points to. Its functions copy their arguments.
-class Parts {
- public:
-  template <class T>
-  const T* Keep(T part) {
-    auto owner = std::make_shared<const T>(std::move(part));
-    parts_.push_back(owner);
-    return owner.get();
-  }
-
-  const char* Text(const std::string& text) { return Keep(text)->c_str(); }
-
-  // A struct of size, count and items. `convert` makes an item of each source.
-  template <class List, class Sources, class Convert>
-  List MakeList(const Sources& sources, Convert convert) {
-    std::vector<std::remove_cvref_t<decltype(*List::items)>> items;
-    items.reserve(sources.size());
-    for (const auto& source : sources) items.push_back(convert(source));
-    return {sizeof(List), sources.size(), Keep(std::move(items))->data()};
-  }
-
-  TenonTextList Texts(const std::vector<std::string>& texts) {
-    return MakeList<TenonTextList>(texts, [&](const std::string& text) { return Text(text); });
-  }
-
-  template <class Map>
-  TenonTextList Keys(const Map& map) {
-    return MakeList<TenonTextList>(map, [&](const auto& entry) { return Text(entry.first); });
-  }
-
-  const TenonNumberMap* Numbers(const std::map<std::string, int64_t>& map) {
-    std::vector<int64_t> values;
-    values.reserve(map.size());
-    for (const auto& [key, value] : map) values.push_back(value);
-    return Keep(TenonNumberMap{sizeof(TenonNumberMap), map.size(), Keys(map).items,
-                               Keep(std::move(values))->data()});
-  }
-
- private:
-  std::vector<std::shared_ptr<const void>> parts_;
-};
-
-// What the caller gets: the C struct, with its parts behind it.
-template <class T>
-struct Snapshot : T {
-  Parts parts;
-};
-
-template <class T>
-T* NewSnapshot(const T& root, Parts& parts) {
-  return new Snapshot<T>{root, std::move(parts)};
-}
-
-template <class T>
-void ReleaseSnapshot(T* root) noexcept {
-  delete static_cast<Snapshot<T>*>(root);
-}
-
-TenonTextList* NewTextList(const std::vector<std::string>& texts) {
-  Parts parts;
-  return NewSnapshot(parts.Texts(texts), parts);
-}
 
 TenonModelInfo* NewModelInfo(const core::ModelInfo& model) {
   Parts parts;
@@ -182,6 +120,12 @@ Status SessionOptionsAppendProviders(OrtSessionOptions* options, const char* lis
   return {};
 }
 
+Status SessionOptionsAddOutput(OrtSessionOptions* options, const char* name) {
+  TENON_REQUIRE(options, name);
+  options->core.extra_outputs.emplace_back(name);
+  return {};
+}
+
 Status SessionGetModelInfo(const OrtSession* session, TenonModelInfo** out) {
   TENON_REQUIRE(session, out);
   *out = NewModelInfo(session->core->info());
@@ -207,9 +151,46 @@ Status SessionGetSteps(const OrtSession* session, TenonStepList** out) {
     return parts.Keep(TenonStepInfo{.struct_size = sizeof(TenonStepInfo),
                                     .name = parts.Text(step.name),
                                     .provider = parts.Text(step.provider),
-                                    .nodes = parts.Keep(parts.Texts(step.nodes))});
+                                    .nodes = parts.Keep(parts.Texts(step.nodes)),
+                                    .kind = step.kind,
+                                    .parent = step.parent,
+                                    .body = parts.Text(step.body),
+                                    .inputs = parts.Keep(parts.Texts(step.inputs)),
+                                    .outputs = parts.Keep(parts.Texts(step.outputs)),
+                                    .from_memory = parts.Text(step.from_memory),
+                                    .to_memory = parts.Text(step.to_memory)});
   };
   *out = NewSnapshot(parts.MakeList<TenonStepList>(session->core->steps(), describe), parts);
+  return {};
+}
+
+Status SessionExplain(const OrtSession* session, TenonNodeList** out) {
+  TENON_REQUIRE(session, out);
+  Parts parts;
+  const auto values = [&](const std::vector<core::NodeInfo::Operand>& operands) {
+    return parts.Keep(parts.MakeList<TenonValueReportList>(operands, [&](const auto& value) {
+      return parts.Keep(TenonValueReport{sizeof(TenonValueReport), parts.Text(value.name),
+                                         parts.Text(value.type_text), value.is_constant ? 1 : 0});
+    }));
+  };
+  const auto describe = [&](const core::NodeInfo& node) {
+    const TenonIndexList steps{sizeof steps, node.steps.size(), parts.Keep(node.steps)->data()};
+    return parts.Keep(TenonNodeReport{.struct_size = sizeof(TenonNodeReport),
+                                      .name = parts.Text(node.name),
+                                      .domain = parts.Text(node.domain),
+                                      .op_type = parts.Text(node.op_type),
+                                      .fate = node.fate,
+                                      .provider = parts.Text(node.provider),
+                                      .library = parts.Text(node.library),
+                                      .refusers = parts.Keep(parts.Texts(node.refusers)),
+                                      .reasons = parts.Keep(parts.Texts(node.reasons)),
+                                      .parent = node.parent,
+                                      .body = parts.Text(node.body),
+                                      .inputs = values(node.inputs),
+                                      .outputs = values(node.outputs),
+                                      .steps = parts.Keep(steps)});
+  };
+  *out = NewSnapshot(parts.MakeList<TenonNodeList>(session->core->nodes(), describe), parts);
   return {};
 }
 
@@ -223,15 +204,18 @@ constexpr TenonApi kTable{
     .InspectModel = kGuarded<InspectModel>,
     .InspectModelFromArray = kGuarded<InspectModelFromArray>,
     .SessionOptionsAppendProviders = kGuarded<SessionOptionsAppendProviders>,
+    .SessionOptionsAddOutput = kGuarded<SessionOptionsAddOutput>,
     .SessionGetModelInfo = kGuarded<SessionGetModelInfo>,
     .SessionGetProviders = kGuarded<SessionGetProviders>,
     .SessionGetThreadCount = kGuarded<SessionGetThreadCount>,
     .SessionGetSteps = kGuarded<SessionGetSteps>,
+    .SessionExplain = kGuarded<SessionExplain>,
     .RunTimed = kGuarded<RunTimed>,
     .ReleaseTextList = ReleaseSnapshot<TenonTextList>,
     .ReleasePluginList = ReleaseSnapshot<TenonPluginList>,
     .ReleaseModelInfo = ReleaseSnapshot<TenonModelInfo>,
     .ReleaseStepList = ReleaseSnapshot<TenonStepList>,
+    .ReleaseNodeList = ReleaseSnapshot<TenonNodeList>,
 };
 
 }  // namespace

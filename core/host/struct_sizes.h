@@ -21,11 +21,11 @@ inline Status CheckStructSize(const char* name, const size_t* size, size_t first
                            offsetof(Struct, field) + sizeof(decltype(Struct::field))); \
   }
 
-TENON_FIRST_VERSION_ENDS_WITH(TenonDevice, synchronize)
+TENON_FIRST_VERSION_ENDS_WITH(TenonDevice, synchronize_all)
 TENON_FIRST_VERSION_ENDS_WITH(TenonKernel, compile)
 TENON_FIRST_VERSION_ENDS_WITH(TenonOperator, kernels)
 TENON_FIRST_VERSION_ENDS_WITH(TenonOperatorSupport, element_types)
-TENON_FIRST_VERSION_ENDS_WITH(TenonOption, help)
+TENON_FIRST_VERSION_ENDS_WITH(TenonOption, alias)
 TENON_FIRST_VERSION_ENDS_WITH(TenonPacking, fill)
 TENON_FIRST_VERSION_ENDS_WITH(TenonPlugin, operators)
 TENON_FIRST_VERSION_ENDS_WITH(TenonProvider, release)

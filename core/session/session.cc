@@ -176,6 +176,7 @@ struct Session::State {
   std::vector<Value> defaults;  // For each input.
   std::vector<std::string> providers;
   std::vector<StepInfo> steps;
+  std::vector<NodeInfo> nodes;
 
   std::mutex mutex;
   std::vector<std::unique_ptr<Frame>> idle_frames;  // The one with the warmest memory is last.
@@ -211,6 +212,7 @@ Result<std::unique_ptr<Session>> Session::Create(const ModelSource& source,
 const ModelInfo& Session::info() const { return state_->info; }
 const std::vector<std::string>& Session::providers() const { return state_->providers; }
 const std::vector<StepInfo>& Session::steps() const { return state_->steps; }
+const std::vector<NodeInfo>& Session::nodes() const { return state_->nodes; }
 size_t Session::thread_count() const { return state_->executable.pool->thread_count(); }
 
 Status Session::Run(RunArguments& arguments, const RunOptions& options) const {

@@ -27,6 +27,8 @@ struct SessionOptions {
   bool allow_newer_opsets = false;
   // Fixes the inputs' dimensions of these names.
   std::map<std::string, int64_t> fixed_dims;
+  // Values of the main graph to give as outputs, after the model's own.
+  std::vector<std::string> extra_outputs;
 };
 
 // A run's inputs and outputs, as the caller holds them. Lets a binding pass its own arrays through
@@ -57,6 +59,7 @@ class Session {
   // Canonical names, in order of preference.
   const std::vector<std::string>& providers() const;
   const std::vector<StepInfo>& steps() const;
+  const std::vector<NodeInfo>& nodes() const;
   size_t thread_count() const;
 
   // A failure leaves the session as usable as before.

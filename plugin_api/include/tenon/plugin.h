@@ -320,7 +320,7 @@ enum { TENON_COPY_TO_DEVICE = 1, TENON_COPY_TO_HOST = 2, TENON_COPY_ON_DEVICE = 
  * give the same memory_name and index share values and streams, with no copy between them. */
 typedef struct TenonDevice {
   size_t struct_size;
-  const char* memory_name;
+  const char* memory_name; /* Lower case, such as "cuda". Programs name it in a memory info. */
   int32_t index;
   void* state;
   /* Addresses must be multiples of TENON_ALIGNMENT, and allow byte offsets. */
@@ -329,10 +329,22 @@ typedef struct TenonDevice {
   /* Work on one stream happens in order. */
   TenonError* (*create_stream)(void* state, void** stream);
   void (*release_stream)(void* state, void* stream);
-  /* May finish late: the host synchronises before it touches the host's side again. */
+  /* May finish late. Until it has waited, the host does not change a source in its own memory, or
+   * touch a destination there. */
   TenonError* (*copy)(void* state, void* stream, TenonCopyDirection direction, void* destination,
                       const void* source, size_t size);
+  /* Waits for all of the stream's work, even if some failed, and reports a failure once. */
   TenonError* (*synchronize)(void* state, void* stream);
+
+  /* Optional, all four or none. They let the host wait for a copy and not for the work after it.
+   * An event stands for what was queued on the stream when it was last recorded. */
+  TenonError* (*create_event)(void* state, void** event);
+  void (*release_event)(void* state, void* event);
+  TenonError* (*record_event)(void* state, void* stream, void* event);
+  TenonError* (*wait_for_event)(void* state, void* event); /* Blocks the calling thread. */
+
+  /* Optional. Waits for all work on the device, also on streams that the program made itself. */
+  TenonError* (*synchronize_all)(void* state);
 } TenonDevice;
 
 typedef struct TenonSelection TenonSelection;
@@ -353,12 +365,15 @@ typedef struct TenonProvider {
 typedef int32_t TenonOptionType;
 enum { TENON_OPTION_TEXT = 0, TENON_OPTION_INT = 1, TENON_OPTION_BOOL = 2 };
 
+/* The host reads "fallback", "exclude_ops" and "exclude_nodes" itself: no provider may have them.
+ */
 typedef struct TenonOption {
   size_t struct_size;
   const char* name;
   TenonOptionType type;
   const char* default_value;
   const char* help;
+  const char* alias; /* Optional. Another name for it, such as ONNX Runtime's. */
 } TenonOption;
 
 enum {

@@ -146,6 +146,11 @@ typedef TENON_ENUM(OrtMemoryInfoDeviceType) {
   OrtMemoryInfoDeviceType_NPU = 3,
 } OrtMemoryInfoDeviceType;
 
+typedef TENON_ENUM(OrtDeviceMemoryType) {
+  OrtDeviceMemoryType_DEFAULT = 0,
+  OrtDeviceMemoryType_HOST_ACCESSIBLE = 5,
+} OrtDeviceMemoryType;
+
 #undef TENON_ENUM
 /* clang-format on */
 
@@ -153,6 +158,7 @@ typedef struct OrtCompileApi OrtCompileApi;
 typedef struct OrtEnv OrtEnv;
 typedef struct OrtEpApi OrtEpApi;
 typedef struct OrtInteropApi OrtInteropApi;
+typedef struct OrtIoBinding OrtIoBinding;
 typedef struct OrtKeyValuePairs OrtKeyValuePairs;
 typedef struct OrtMapTypeInfo OrtMapTypeInfo;
 typedef struct OrtMemoryInfo OrtMemoryInfo;

@@ -130,12 +130,77 @@ typedef struct TenonModelInfo {
 
 /* ---- Sessions -------------------------------------------------------------------------------- */
 
+/* A value of a graph. A body reads the values around it by their own names. */
+typedef struct TenonValueReport {
+  size_t struct_size;
+  const char* name;      /* Empty where an optional input or output is left out. */
+  const char* type_text; /* For people, such as "float32[?, 3]". */
+  int is_constant;
+} TenonValueReport;
+
+typedef struct TenonValueReportList {
+  size_t struct_size;
+  size_t count;
+  const TenonValueReport* const* items;
+} TenonValueReportList;
+
+typedef struct TenonIndexList {
+  size_t struct_size;
+  size_t count;
+  const size_t* items;
+} TenonIndexList;
+
+/* What became of a node. */
+typedef struct TenonNodeReport {
+  size_t struct_size;
+  const char* name; /* Models may give two nodes one name. */
+  const char* domain;
+  const char* op_type;
+  /* These three remain in the graph:
+   *   "provider"  `provider` took it;
+   *   "control"   If, Loop, Scan or SequenceMap, which the core runs;
+   *   "shape"     its result follows from the shapes of `inputs`, and the core works it out.
+   * Of the others, only the three fields above are set:
+   *   "absorbed"  a part of the arithmetic behind a "shape" node;
+   *   "folded"    computed once, while the model loaded;
+   *   "merged"    it repeated its input or another node;
+   *   "expanded"  replaced by the nodes of its function or of the branch that it always takes;
+   *   "unused"    no output depends on it. */
+  const char* fate;
+  const char* provider;
+  const char* library;           /* The operator library whose kernel runs it, if any. */
+  const TenonTextList* refusers; /* The providers that did not take it, in order of preference. */
+  const TenonTextList* reasons;  /* One for each of those. */
+  int64_t parent;                /* The index of the node whose body holds it, or -1. */
+  const char* body;              /* That body's attribute, such as "then_branch". */
+  const TenonValueReportList* inputs; /* Followed by what its bodies read from outside. */
+  const TenonValueReportList* outputs;
+  const TenonIndexList* steps; /* The steps that stand for it: none if it needs no work. */
+} TenonNodeReport;
+
+typedef struct TenonNodeList {
+  size_t struct_size;
+  size_t count;
+  const TenonNodeReport* const* items;
+} TenonNodeList;
+
 /* One unit of a session's work. Names are for people, and may change between releases. */
 typedef struct TenonStepInfo {
   size_t struct_size;
   const char* name;           /* What it computes, such as "Conv+Relu". */
-  const char* provider;       /* Empty for the core's own: shape arithmetic and copies. */
+  const char* provider;       /* Empty unless its kind is "provider". */
   const TenonTextList* nodes; /* The names of the model's nodes that it stands for. */
+  const char* kind;           /* "provider", "control" or "shape", as for a node, or "copy". */
+  int64_t parent;             /* The index of the step whose body holds it, or -1. */
+  const char* body;
+  /* The graph's values that it reads and fills, without constants and a provider's private values.
+   * A copy has the copied value in both. */
+  const TenonTextList* inputs;
+  const TenonTextList* outputs;
+  /* For a copy: "host", or a device such as "cuda:0". The copies of a session's own inputs and
+   * outputs are those that tensors in host memory need. */
+  const char* from_memory;
+  const char* to_memory;
 } TenonStepInfo;
 
 typedef struct TenonStepList {
@@ -168,15 +233,23 @@ typedef struct TenonApi {
 
   /* Appends providers written as in TENON_PROVIDERS: "name:key=value:key=value,name". */
   OrtStatus* (*SessionOptionsAppendProviders)(OrtSessionOptions* options, const char* list);
+  /* Makes a value of the model's main graph an output, after the model's own. It is then neither
+   * fused away nor hidden in a partition. A name that is an output already changes nothing. */
+  OrtStatus* (*SessionOptionsAddOutput)(OrtSessionOptions* options, const char* name);
 
   OrtStatus* (*SessionGetModelInfo)(const OrtSession* session, TenonModelInfo** out);
   /* Tenon's names for them, such as "cpu", in order of preference. */
   OrtStatus* (*SessionGetProviders)(const OrtSession* session, TenonTextList** out);
   /* The threads that compute in a run, the caller's included. */
   OrtStatus* (*SessionGetThreadCount)(const OrtSession* session, size_t* out);
+  /* In the order of a run. The steps of a body follow the step that holds it. */
   OrtStatus* (*SessionGetSteps)(const OrtSession* session, TenonStepList** out);
+  /* Each graph's nodes in an order in which they can run, each body's after those of the graph
+   * around it, and last the nodes that were taken out. */
+  OrtStatus* (*SessionExplain)(const OrtSession* session, TenonNodeList** out);
   /* As OrtApi's Run, and sets step_nanoseconds[i] to the time of step i, or to 0 if that step did
-   * not run. `step_count` is the count from SessionGetSteps. */
+   * not run. A step of a body gets the sum over its runs, which its parent's time includes.
+   * `step_count` is the count from SessionGetSteps. */
   OrtStatus* (*RunTimed)(OrtSession* session, const OrtRunOptions* options,
                          const char* const* input_names, const OrtValue* const* inputs,
                          size_t input_count, const char* const* output_names, size_t output_count,
@@ -187,6 +260,7 @@ typedef struct TenonApi {
   void (*ReleasePluginList)(TenonPluginList* list);
   void (*ReleaseModelInfo)(TenonModelInfo* info);
   void (*ReleaseStepList)(TenonStepList* list);
+  void (*ReleaseNodeList)(TenonNodeList* list);
 } TenonApi;
 
 /* Never NULL. The table lives as long as the process. */

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <tenon/cpp/error.hpp>
+#include <tenon/cpp/explanation.hpp>
 #include <tenon/cpp/info.hpp>
 #include <tenon/cpp/session.hpp>
 #include <tenon/cpp/value.hpp>

@@ -26,6 +26,16 @@ class Selection {
   TenonSelection* raw_;
 };
 
+// As the events of TenonDevice.
+class Events {
+ public:
+  virtual ~Events() = default;
+  virtual Result<void*> CreateEvent() = 0;
+  virtual void ReleaseEvent(void* event) noexcept = 0;
+  virtual Status RecordEvent(void* stream, void* event) = 0;
+  virtual Status WaitForEvent(void* event) = 0;
+};
+
 // As TenonDevice.
 class Device {
  public:
@@ -39,6 +49,9 @@ class Device {
   virtual Status Copy(void* stream, TenonCopyDirection direction, void* destination,
                       const void* source, size_t size) = 0;
   virtual Status Synchronize(void* stream) = 0;
+  // Owned by the device. Null for one that has none.
+  virtual Events* events() { return nullptr; }
+  virtual Status SynchronizeAll() { return {}; }
 };
 
 // As TenonProvider: one for each session.
@@ -56,6 +69,7 @@ struct Option {
   TenonOptionType type;
   const char* default_value;
   const char* help;
+  const char* alias = nullptr;
 };
 
 // Has an entry for every declared option.
@@ -79,6 +93,23 @@ struct ProviderDefinition {
 };
 
 namespace detail {
+
+inline void AddEvents(TenonDevice& table) {
+  static constexpr auto self = [](void* state) { return static_cast<Device*>(state)->events(); };
+  table.create_event = [](void* state, void** event) {
+    return Guard([&]() -> Status {
+      TENON_TRY(*event, self(state)->CreateEvent());
+      return {};
+    });
+  };
+  table.release_event = [](void* state, void* event) { self(state)->ReleaseEvent(event); };
+  table.record_event = [](void* state, void* stream, void* event) {
+    return Guard([&] { return self(state)->RecordEvent(stream, event); });
+  };
+  table.wait_for_event = [](void* state, void* event) {
+    return Guard([&] { return self(state)->WaitForEvent(event); });
+  };
+}
 
 inline TenonDevice DeviceTable(Device& device) {
   static constexpr auto self = [](void* state) { return static_cast<Device*>(state); };
@@ -104,6 +135,10 @@ inline TenonDevice DeviceTable(Device& device) {
   table.synchronize = [](void* state, void* stream) {
     return Guard([&] { return self(state)->Synchronize(stream); });
   };
+  table.synchronize_all = [](void* state) {
+    return Guard([&] { return self(state)->SynchronizeAll(); });
+  };
+  if (device.events() != nullptr) AddEvents(table);
   return table;
 }
 
@@ -144,8 +179,8 @@ class FactoryAdapter {
  public:
   explicit FactoryAdapter(ProviderDefinition definition) : definition_(std::move(definition)) {
     for (const Option& option : definition_.options) {
-      options_.push_back(
-          {sizeof(TenonOption), option.name, option.type, option.default_value, option.help});
+      options_.push_back({sizeof(TenonOption), option.name, option.type, option.default_value,
+                          option.help, option.alias});
     }
     for (const TenonOption& option : options_) option_pointers_.push_back(&option);
     table_ = {.struct_size = sizeof(TenonProviderFactory),

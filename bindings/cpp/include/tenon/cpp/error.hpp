@@ -36,6 +36,7 @@ struct Releaser {
   void operator()(OrtTypeInfo* info) const { OrtTable().ReleaseTypeInfo(info); }
   void operator()(OrtValue* value) const { OrtTable().ReleaseValue(value); }
   void operator()(TenonModelInfo* info) const { TenonTable().ReleaseModelInfo(info); }
+  void operator()(TenonNodeList* list) const { TenonTable().ReleaseNodeList(list); }
   void operator()(TenonPluginList* list) const { TenonTable().ReleasePluginList(list); }
   void operator()(TenonStepList* list) const { TenonTable().ReleaseStepList(list); }
   void operator()(TenonTextList* list) const { TenonTable().ReleaseTextList(list); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/cpp/error.hpp>
+#include <tenon/cpp/explanation.hpp>
 #include <tenon/cpp/info.hpp>
 #include <tenon/cpp/value.hpp>
 
@@ -43,6 +44,11 @@ class SessionOptions : public detail::Handle<OrtSessionOptions> {
     ThrowOnError(OrtTable().AddSessionConfigEntry(get(), key.c_str(), value.c_str()));
   }
 
+  // Makes an inner value of the model an output, after the model's own.
+  void AddOutput(const std::string& name) {
+    ThrowOnError(TenonTable().SessionOptionsAddOutput(get(), name.c_str()));
+  }
+
   // Providers are preferred in the order of these calls. TENON_PROVIDERS replaces them all.
   void AppendProvider(const std::string& name,
                       const std::map<std::string, std::string>& options = {}) {
@@ -72,12 +78,6 @@ class RunOptions : public detail::Handle<OrtRunOptions> {
   }
 };
 
-struct StepInfo {
-  std::string name;                // What it computes, such as "Conv+Relu".
-  std::string provider;            // Empty for the core's own: shape arithmetic and copies.
-  std::vector<std::string> nodes;  // The names of the nodes that it stands for.
-};
-
 // Any number of threads may use one session at once.
 class Session : public detail::Handle<OrtSession> {
  public:
@@ -101,12 +101,12 @@ class Session : public detail::Handle<OrtSession> {
   }
 
   std::vector<StepInfo> steps() const {
-    const auto list = detail::Make<TenonStepList>(TenonTable().SessionGetSteps, get());
-    std::vector<StepInfo> steps;
-    for (const TenonStepInfo* step : std::span(list->items, list->count)) {
-      steps.push_back({step->name, step->provider, detail::Read(*step->nodes)});
-    }
-    return steps;
+    return detail::Read(*detail::Make<TenonStepList>(TenonTable().SessionGetSteps, get()));
+  }
+
+  // What became of each node, and why.
+  std::vector<NodeReport> Explain() const {
+    return detail::Read(*detail::Make<TenonNodeList>(TenonTable().SessionExplain, get()));
   }
 
   // Returns the named outputs; with no names, all of the model's, in its order. Unless
