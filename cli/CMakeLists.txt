@@ -10,7 +10,10 @@ add_executable(tenon_cli
   array.cc
   bench.cc
   compare.cc
+  child.cc
+  command_line.cc
   files.cc
+  flags.cc
   formats/json_tensor.cc
   formats/npy.cc
   formats/npz.cc
@@ -33,6 +36,6 @@ target_link_libraries(tenon_cli PRIVATE
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf-lite ZLIB::ZLIB
   ${UTF8PROC_LIBRARY})
 # Optimising CLI11 would be a third of this target's build time, for code that runs once.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS tenon_cli RUNTIME DESTINATION bin)

@@ -17,6 +17,13 @@ namespace {
 
 constexpr size_t kSlowestSteps = 10;
 
+struct BenchFlags {
+  ModelFlags model;
+  InputFlags inputs{.random = true};
+  TimingFlags timing;
+  bool all_steps = false;
+};
+
 struct StepTime {
   size_t index;
   StepInfo info;
@@ -170,9 +177,7 @@ std::string ReportText(const BenchFlags& flags, const Session& session, const In
          costs.Section("Start and memory") + StepsText(measured, flags.all_steps);
 }
 
-}  // namespace
-
-std::string Bench(const BenchFlags& flags, bool json) {
+std::string Measure(const BenchFlags& flags, bool json) {
   Inputs inputs(flags.inputs);
   Measurements measured;
   const Stopwatch loading;
@@ -197,6 +202,23 @@ std::string Bench(const BenchFlags& flags, bool json) {
     measured.steps.push_back({index, std::move(step), times.medians[index]});
   }
   return (json ? ReportJson : ReportText)(flags, session, inputs, measured);
+}
+
+}  // namespace
+
+Outcome Bench(CommandLine& line) {
+  BenchFlags flags;
+  AddModelFlags(line, flags.model);
+  AddInputFlags(line, flags.inputs);
+  AddTimingFlags(line, flags.timing);
+  line.AddFlag("--steps", flags.all_steps, "List every step in order, not just the slowest");
+  line.Footer(
+      "Inputs that no file gives are random.\n\n"
+      "Examples:\n"
+      "  tenon bench resnet.onnx --threads 2\n"
+      "  tenon bench bert.onnx --dim length=128 --runs 100 --steps");
+  line.Parse();
+  return {Measure(flags, line.json())};
 }
 
 }  // namespace tenon::cli

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "commands.h"
+#include "flags.h"
 #include "json.h"
 #include "random_inputs.h"
 #include "text.h"

@@ -128,8 +128,12 @@ std::string ReportText(const std::string& path, const ModelInfo& model) {
 
 }  // namespace
 
-std::string Inspect(const std::string& model_path, bool json) {
-  return (json ? ReportJson : ReportText)(model_path, InspectModel(model_path));
+Outcome Inspect(CommandLine& line) {
+  std::string path;
+  line.AddArgument("MODEL", path, "An ONNX model");
+  line.Footer("Example:\n  tenon inspect resnet.onnx");
+  line.Parse();
+  return {(line.json() ? ReportJson : ReportText)(path, InspectModel(path))};
 }
 
 }  // namespace tenon::cli

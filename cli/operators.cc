@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "json.h"
+#include "runtime.h"
 #include "text.h"
 
 namespace tenon::cli {
@@ -23,7 +24,12 @@ Json OperatorJson(const PluginReport& plugin, const OperatorReport& op) {
 
 }  // namespace
 
-std::string Operators(bool json) {
+Outcome Operators(CommandLine& line) {
+  std::vector<std::string> files;
+  AddPluginFlag(line, files);
+  line.Footer("Example:\n  tenon operators | grep Conv");
+  line.Parse();
+  RegisterPlugins(files);
   std::vector<Json> items;
   Table table("<<><");
   table.Add({"domain", "operator", "since", "plugin"});
@@ -34,7 +40,7 @@ std::string Operators(bool json) {
                  std::to_string(op.since_version), plugin.name});
     }
   }
-  return json ? Json(items).Line() : table.Text();
+  return {line.json() ? Json(items).Line() : table.Text()};
 }
 
 }  // namespace tenon::cli

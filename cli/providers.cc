@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "error.h"
 #include "json.h"
+#include "runtime.h"
 #include "text.h"
 
 namespace tenon::cli {
@@ -46,16 +47,21 @@ std::string NoneFoundText() {
 
 }  // namespace
 
-std::string Providers(bool json) {
+Outcome Providers(CommandLine& line) {
+  std::vector<std::string> files;
+  AddPluginFlag(line, files);
+  line.Footer("Example:\n  TENON_PLUGIN_PATH=my/plugins tenon providers --json");
+  line.Parse();
+  RegisterPlugins(files);
   const std::vector<PluginReport> plugins = ReportPlugins();
-  if (json) {
+  if (line.json()) {
     if (plugins.empty()) std::fputs(NoneFoundText().c_str(), stderr);
-    return ReportJson(plugins);
+    return {ReportJson(plugins)};
   }
   std::vector<std::string> texts;
   texts.reserve(plugins.size());
   for (const PluginReport& plugin : plugins) texts.push_back(PluginText(plugin));
-  return plugins.empty() ? NoneFoundText() : Join(texts, "\n");
+  return {plugins.empty() ? NoneFoundText() : Join(texts, "\n")};
 }
 
 }  // namespace tenon::cli

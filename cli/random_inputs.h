@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "array.h"
-#include "commands.h"
+#include "flags.h"
 
 namespace tenon::cli {
 

@@ -13,6 +13,15 @@
 namespace tenon::cli {
 namespace {
 
+struct RunFlags {
+  ModelFlags model;
+  InputFlags inputs;
+  std::vector<std::string> outputs;  // Names, or lists of them. None means all.
+  std::optional<std::string> save;
+  int64_t values = 8;  // How many of each output's values to show.
+  int64_t top = 0;     // How many of each row's greatest values to show.
+};
+
 // A name may hold commas, so a list is split only if it is not itself an output's name.
 std::vector<std::string> ChooseOutputs(const ModelInfo& model,
                                        const std::vector<std::string>& lists) {
@@ -194,9 +203,7 @@ std::string OutputText(const NamedArray& output, const RunFlags& flags) {
                      table.Text("  "));
 }
 
-}  // namespace
-
-std::string Run(const RunFlags& flags, bool json) {
+std::string RunOnce(const RunFlags& flags, bool json) {
   Inputs inputs(flags.inputs);
   if (flags.save) CheckSavePath(*flags.save, 1);
   const Session session = OpenSession(flags.model);
@@ -229,6 +236,28 @@ std::string Run(const RunFlags& flags, bool json) {
   Table files("<");
   for (const std::string& path : saved) files.Add({path});
   return text + files.Section("Saved");
+}
+
+}  // namespace
+
+Outcome Run(CommandLine& line) {
+  RunFlags flags;
+  AddModelFlags(line, flags.model);
+  AddInputFlags(line, flags.inputs);
+  line.Group("Outputs");
+  line.AddRepeated("--outputs", flags.outputs, "NAME,...", "Outputs to compute (default: all)");
+  line.AddOptional("-o,--save", flags.save, "PATH",
+                   "Save to a .npz, .npy, .json or .pb file, or to a folder/");
+  line.AddCount("--values", flags.values, 0, "Show each output's first N values (default 8)");
+  line.AddCount("--top", flags.top, 1, "Show the K greatest values of each row, with their indices")
+      .Form("K");
+  line.Footer(
+      "Examples:\n"
+      "  tenon run resnet.onnx image.npy --top 5\n"
+      "  tenon run bert.onnx -i input_ids=ids.json -i attention_mask=mask.npy -o out.npz\n"
+      "  tenon run bert.onnx --random --dim length=128");
+  line.Parse();
+  return {RunOnce(flags, line.json())};
 }
 
 }  // namespace tenon::cli

@@ -9,7 +9,12 @@
 
 namespace tenon::cli {
 
+void RegisterPlugins(std::span<const std::string> files) {
+  for (const std::string& file : files) RegisterPluginFile(file);
+}
+
 Session OpenSession(const ModelFlags& flags) {
+  RegisterPlugins(flags.plugins);
   const Env env;
   SessionOptions options;
   if (flags.providers) {

@@ -7,9 +7,12 @@
 #include <string>
 
 #include "array.h"
-#include "commands.h"
+#include "flags.h"
 
 namespace tenon::cli {
+
+// What --plugin asks for. OpenSession() does it too.
+void RegisterPlugins(std::span<const std::string> files);
 
 Session OpenSession(const ModelFlags& flags);
 // Such as "resnet.onnx on cpu", and printable.

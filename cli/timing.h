@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "commands.h"
+#include "flags.h"
 
 namespace tenon::cli {
 
