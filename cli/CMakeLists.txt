@@ -38,4 +38,3 @@ target_link_libraries(tenon_cli PRIVATE
 # Optimising CLI11 would be a third of this target's build time, for code that runs once.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH $ORIGIN/../lib)
-install(TARGETS tenon_cli RUNTIME DESTINATION bin)

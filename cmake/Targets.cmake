@@ -2,7 +2,6 @@
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(TENON_PLUGIN_SUBDIRECTORY lib/tenon/plugins)
 
 # Linked by all of Tenon's own targets, and by no third-party code.
 add_library(tenon_options INTERFACE)
@@ -21,20 +20,6 @@ elseif(TENON_SANITIZE_THREADS)
   target_link_options(tenon_options INTERFACE -fsanitize=thread)
 endif()
 
-# tenon_add_plugin(<name> [DIRECTORY <folder>] SOURCES <file>...)
-# Makes target tenon_<name>: libtenon_<name>.so, which exports the entry point and nothing else.
-# It is installed unless DIRECTORY puts it somewhere other than the plugin folder.
-function(tenon_add_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" DIRECTORY SOURCES)
-  set(target tenon_${name})
-  set(exports ${PROJECT_SOURCE_DIR}/plugin_api/plugin.map)
-  add_library(${target} MODULE ${arg_SOURCES})
-  target_link_libraries(${target} PRIVATE tenon_plugin_api tenon_options)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
-  if(NOT arg_DIRECTORY)
-    set(arg_DIRECTORY ${PROJECT_BINARY_DIR}/${TENON_PLUGIN_SUBDIRECTORY})
-    install(TARGETS ${target} LIBRARY DESTINATION ${TENON_PLUGIN_SUBDIRECTORY})
-  endif()
-  set_target_properties(${target} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${arg_DIRECTORY} LINK_DEPENDS ${exports})
-endfunction()
+include(${CMAKE_CURRENT_LIST_DIR}/sdk/TenonPlugin.cmake)
+set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tenon/plugins)
+set(TENON_PLUGIN_LINK_LIBRARIES tenon_options)

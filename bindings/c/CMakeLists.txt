@@ -1,7 +1,9 @@
 add_library(tenon SHARED
   additions.cc environment.cc memory.cc metadata.cc options.cc session.cc status.cc table.cc
   type_info.cc value.cc)
-target_include_directories(tenon PUBLIC include)
+target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+# Once installed, the C++ headers lie beside the C ones.
+target_compile_features(tenon INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_compile_definitions(tenon PRIVATE
   TENON_VERSION="${PROJECT_VERSION}" TENON_BUILD_TYPE="$<CONFIG>")
 target_link_libraries(tenon PRIVATE tenon_core tenon_options)
@@ -11,6 +13,3 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(tenon PRIVATE
   LINKER:--version-script=${exports} LINKER:--no-undefined LINKER:-z,nodelete)
 set_target_properties(tenon PROPERTIES LINK_DEPENDS ${exports})
-
-install(TARGETS tenon LIBRARY DESTINATION lib)
-install(DIRECTORY include/ DESTINATION include)

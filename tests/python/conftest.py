@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENON_BUILD_DIR", ROOT / "build/release")).resolve()
 sys.path.insert(0, str(BUILD / "python"))
-pytest.register_assert_rewrite("backend_cases", "harness", "cli_harness", "properties")
+pytest.register_assert_rewrite("backend_cases", "harness", "cli_harness", "installed", "properties")
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +24,16 @@ def cli(tmp_path):
     from cli_harness import Cli  # It imports the module under test, which needs sys.path set.
 
     return Cli(BUILD / "bin/tenon", tmp_path)
+
+
+@pytest.fixture(scope="session")
+def sdk(tmp_path_factory):
+    """An install of the build that has been moved. Tests share it, so they must not change it."""
+    from installed import Sdk
+
+    if "TENON_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("the release build tests the install: other programs cannot link this one")
+    return Sdk(BUILD, tmp_path_factory.mktemp("sdk").resolve())
 
 
 @pytest.fixture
