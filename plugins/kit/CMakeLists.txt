@@ -23,7 +23,6 @@ add_library(tenon_kit STATIC
   shapes.cc
   small_floats.cc
   transformer_schemas.cc
-  type_set.cc
   views.cc
   window.cc
 )

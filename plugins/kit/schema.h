@@ -1,12 +1,13 @@
-// The definition of an operator that ONNX lacks, so that its lowering can count on the same checks
-// of arity and element types that the host makes for ONNX's own.
+// The definition of an operator that ONNX lacks and a provider lowers itself, so that the lowering
+// can count on the same checks of arity and element types that the host makes for ONNX's own.
 //
 //   constexpr TypeVariable T{kFloats};
-//   const Schema kBiasGelu{kMicrosoft, "BiasGelu", {{"A", T}, {"B", T}}, {{"C", T}},
-//   LikeFirstInput}; ops.Add(kBiasGelu, LowerBiasGelu);
+//   const Schema kGelu{kMicrosoft, "Gelu", {{"X", T}}, {{"Y", T}}, LikeFirstInput};
+//   ops.Add(kGelu, LowerGelu);
 #pragma once
 
 #include <tenon/plugin/result.h>
+#include <tenon/plugin/signature.h>
 
 #include <optional>
 #include <vector>
@@ -21,18 +22,18 @@ namespace tenon::kit {
 
 inline constexpr const char* kMicrosoft = "com.microsoft";
 
-// Parameters that refer to the same object have the same element type.
+using plugin::kOptional;
+using plugin::kRequired;
+
+// These two are tenon/plugin/signature.h's, for a TypeSet that keeps its flags.
 struct TypeVariable {
   TypeSet types;
 };
 
-enum Presence { kRequired, kOptional };
-
-// An input or output that is a tensor.
 struct Parameter {
   const char* name;
   const TypeVariable& type;
-  Presence presence = kRequired;
+  plugin::Presence presence = kRequired;
 };
 
 struct OutputType {
