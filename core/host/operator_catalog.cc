@@ -1,7 +1,9 @@
 #include "host/operator_catalog.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "base/log.h"
 #include "host/graph_view.h"
 #include "host/registry.h"
 #include "host/struct_sizes.h"
@@ -42,6 +44,48 @@ class Inference final : public InferCall {
   std::vector<Type> types_;
 };
 
+Result<std::vector<Type>> InferWith(const TenonOperator& op, const Graph& graph, const Node& node) {
+  GraphView view(graph);
+  Inference inference(node.outputs.size());
+  TENON_CHECK(inference.Finish(op.infer(op.state, view.View(node), &inference)));
+  std::vector<Type> types = inference.TakeTypes();
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (node.outputs[i] != kNoValue && !types[i].is_defined()) {
+      return InvalidModel("the operator's definition has no output {}", i);
+    }
+  }
+  return types;
+}
+
+Status CheckAgreement(const TenonOperator& op, const Graph& graph, const Node& node) {
+  TENON_TRY(const std::vector<Type> types, InferWith(op, graph, node));
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (node.outputs[i] == kNoValue) continue;
+    const Type& expected = graph.values[node.outputs[i]].type;
+    if (SameType(expected, types[i])) continue;
+    return InvalidModel("output {}: expected {}, but it would give {}", i,
+                        Describe(WithoutShape(expected)), Describe(WithoutShape(types[i])));
+  }
+  return {};
+}
+
+const TenonKernel* KernelFor(const TenonOperator& op, const std::string& provider) {
+  for (const TenonKernel* kernel : std::span(op.kernels, op.kernel_count)) {
+    if (CanonicalProviderName(kernel->provider) == provider) return kernel;
+  }
+  return nullptr;
+}
+
+// The providers for which both have a kernel.
+std::string CommonProviders(const TenonOperator& a, const TenonOperator& b) {
+  std::string list;
+  for (const TenonKernel* kernel : std::span(a.kernels, a.kernel_count)) {
+    const std::string provider = CanonicalProviderName(kernel->provider);
+    if (KernelFor(b, provider) != nullptr) AppendItem(list, provider);
+  }
+  return list;
+}
+
 }  // namespace
 
 PluginOperators::PluginOperators(const std::vector<std::shared_ptr<const Provider>>& providers) {
@@ -49,8 +93,10 @@ PluginOperators::PluginOperators(const std::vector<std::shared_ptr<const Provide
 }
 
 void PluginOperators::Add(const TenonPlugin& plugin) {
+  // A provider may be listed twice, and a library may be found under two names.
+  if (!plugins_.insert(&plugin).second) return;
   for (const TenonOperator* op : std::span(plugin.operators, plugin.operator_count)) {
-    by_name_.emplace(OperatorName(op->domain, op->op_type), op);
+    by_name_.emplace(OperatorName(op->domain, op->op_type), Definition{op, &plugin});
   }
 }
 
@@ -61,47 +107,68 @@ bool PluginOperators::OpenLibraries() {
   return by_name_.size() > before;
 }
 
-const TenonOperator* PluginOperators::Definition(const std::string& domain,
-                                                 const std::string& op_type, int64_t opset) const {
-  const TenonOperator* newest = nullptr;
+std::vector<PluginOperators::Definition> PluginOperators::Definitions(const std::string& domain,
+                                                                      const std::string& op_type,
+                                                                      int64_t opset) const {
+  std::vector<Definition> newest;
   for (auto [it, end] = by_name_.equal_range(OperatorName(domain, op_type)); it != end; ++it) {
-    const TenonOperator* op = it->second;
-    if (op->domain != domain || op->since_version > opset) continue;
-    if (newest == nullptr || op->since_version > newest->since_version) newest = op;
+    const int32_t version = it->second.op->since_version;
+    if (it->second.op->domain != domain || version > opset) continue;
+    if (!newest.empty() && version > newest[0].op->since_version) newest.clear();
+    if (newest.empty() || version == newest[0].op->since_version) newest.push_back(it->second);
   }
   return newest;
 }
 
+void PluginOperators::WarnOfRivals(std::span<const Definition> definitions) {
+  for (size_t later = 1; later < definitions.size(); ++later) {
+    const auto& [op, loser] = definitions[later];
+    for (const auto& [rival, winner] : definitions.first(later)) {
+      const std::string providers = CommonProviders(*rival, *op);
+      if (providers.empty() || !warned_of_.insert(op).second) continue;
+      Log(TENON_LOG_WARNING, "operators",
+          Format("the libraries \"{}\" and \"{}\" both define {} (version {}) for {}; \"{}\" is "
+                 "used, since it comes first in the search order. Remove the one that you do not "
+                 "want, or register the other by its path",
+                 winner->name, loser->name, OperatorName(op->domain, op->op_type),
+                 op->since_version, providers, winner->name));
+    }
+  }
+}
+
 std::optional<int32_t> PluginOperators::Find(const std::string& domain, const std::string& op_type,
                                              int64_t opset) {
-  const TenonOperator* op = Definition(domain, op_type, opset);
-  if (op == nullptr && OpenLibraries()) op = Definition(domain, op_type, opset);
-  if (op == nullptr) return std::nullopt;
-  return op->since_version;
+  std::vector<Definition> definitions = Definitions(domain, op_type, opset);
+  if (definitions.empty() && OpenLibraries()) definitions = Definitions(domain, op_type, opset);
+  if (definitions.empty()) return std::nullopt;
+  WarnOfRivals(definitions);
+  return definitions[0].op->since_version;
 }
 
 Result<std::vector<Type>> PluginOperators::Infer(const Graph& graph, const Node& node) {
-  const TenonOperator* op = Definition(node.domain, node.op_type, node.version);
-  GraphView view(graph);
-  Inference inference(node.outputs.size());
-  TENON_CHECK(inference.Finish(op->infer(op->state, view.View(node), &inference)));
-  std::vector<Type> types = inference.TakeTypes();
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (node.outputs[i] != kNoValue && !types[i].is_defined()) {
-      return InvalidModel("the operator's definition has no output {}", i);
-    }
-  }
-  return types;
+  return InferWith(*Definitions(node.domain, node.op_type, node.version)[0].op, graph, node);
 }
 
-const TenonKernel* PluginOperators::FindKernel(const Node& node,
-                                               const std::string& provider) const {
-  const TenonOperator* op = Definition(node.domain, node.op_type, node.version);
-  if (op == nullptr) return nullptr;
-  for (const TenonKernel* kernel : std::span(op->kernels, op->kernel_count)) {
-    if (CanonicalProviderName(kernel->provider) == provider) return kernel;
+Result<const TenonKernel*> PluginOperators::FindKernel(const Graph& graph, const Node& node,
+                                                       const std::string& provider) {
+  const std::vector<Definition> definitions = Definitions(node.domain, node.op_type, node.version);
+  // Find is never asked about an operator that ONNX defines.
+  WarnOfRivals(definitions);
+  for (const auto& [op, plugin] : definitions) {
+    const TenonKernel* kernel = KernelFor(*op, provider);
+    if (kernel == nullptr) continue;
+    TENON_CHECK(CheckAgreement(*op, graph, node).In("library \"{}\"", plugin->name));
+    return kernel;
   }
   return nullptr;
+}
+
+std::string_view PluginOperators::LibraryOf(const TenonKernel* kernel) const {
+  for (const auto& [name, definition] : by_name_) {
+    const std::span kernels(definition.op->kernels, definition.op->kernel_count);
+    if (std::ranges::count(kernels, kernel) > 0) return definition.plugin->name;
+  }
+  return {};
 }
 
 }  // namespace tenon::core

@@ -100,9 +100,13 @@ class Assigner {
   void AssignKernels(int provider) {
     for (size_t i = 0; i < owners_.size(); ++i) {
       if (!IsLeft(i) || graph_.nodes[i].has_subgraphs()) continue;
-      const TenonKernel* kernel =
-          operators_.FindKernel(graph_.nodes[i], providers_[provider]->name());
-      if (kernel != nullptr) owners_[i] = {provider, kernel};
+      const std::string& name = providers_[provider]->name();
+      const auto kernel = operators_.FindKernel(graph_, graph_.nodes[i], name);
+      if (!kernel.ok()) {
+        AppendItem(refusals_[i], name + ": " + kernel.status().message(), "; ");
+      } else if (*kernel != nullptr) {
+        owners_[i] = {provider, *kernel};
+      }
     }
   }
 
