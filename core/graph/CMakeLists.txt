@@ -7,6 +7,7 @@ add_library(tenon_core_graph STATIC
   definitions.cc
   export.cc
   expr.cc
+  formula_writer.cc
   graph.cc
   import.cc
   import/attributes.cc
@@ -24,7 +25,8 @@ add_library(tenon_core_graph STATIC
   rules/network.cc
   schema.cc
   shape_values.cc
-  simplify.cc)
+  simplify.cc
+  subgraph.cc)
 target_link_libraries(tenon_core_graph PUBLIC tenon_core_memory PRIVATE tenon_onnx tenon_options)
 # This code runs once for each model. It is not worth the time that -O2 takes to build.
 target_compile_options(tenon_core_graph PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -29,6 +29,11 @@ class Constant {
   int64_t element_count() const { return ElementCount(shape_); }
   size_t byte_size() const { return ByteSize(type_, element_count()); }
   bool in_memory() const { return source_ == nullptr; }
+  // Null unless it is a small tensor of numbers.
+  const Value* small_numbers() const {
+    const bool small = type_ != ElementType::kString && byte_size() <= kSmallConstantBytes;
+    return small && in_memory() ? &tensor_ : nullptr;
+  }
 
   // The tensor, which must not be written. A range is read anew into memory of its own by each
   // call, so that a weight which has been packed takes no room here. A range of ModelSource::bytes

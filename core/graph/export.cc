@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/formula_writer.h"
 #include "graph/schema.h"
 
 namespace tenon::core {
@@ -42,14 +43,16 @@ void WriteTensor(const Value& tensor, onnx::TensorProto& proto) {
   }
 }
 
-Status WriteConstant(const Graph& graph, ValueId id, onnx::TensorProto& proto) {
-  const Constant& constant = *graph.values[id].constant;
-  proto.set_name(graph.values[id].name);
+Status WriteConstant(const ValueInfo& value, onnx::TensorProto& proto,
+                     std::vector<Value>& weights) {
+  const Constant& constant = *value.constant;
+  proto.set_name(value.name);
+  TENON_TRY(const Value tensor, constant.Load());
   if (constant.byte_size() <= kSmallConstantBytes || constant.type() == ElementType::kString) {
-    TENON_TRY(const Value tensor, constant.Load());
     WriteTensor(tensor, proto);
     return {};
   }
+  weights.push_back(tensor);
   WriteTensorHeader(constant.type(), constant.shape(), proto);
   proto.set_data_location(onnx::TensorProto::EXTERNAL);
   const auto add = [&](const char* key, const std::string& text) {
@@ -57,14 +60,13 @@ Status WriteConstant(const Graph& graph, ValueId id, onnx::TensorProto& proto) {
     entry.set_key(key);
     entry.set_value(text);
   };
-  add("location", Format("tenon:{}", id));
-  add("offset", "0");
+  add("location", "*/_ORT_MEM_ADDR_/*");
+  add("offset", std::to_string(reinterpret_cast<uintptr_t>(tensor.data())));
   add("length", std::to_string(constant.byte_size()));
   return {};
 }
 
 Status WriteNode(const Graph& graph, const Node& node, onnx::NodeProto& proto) {
-  if (node.formula) return NotImplemented("is the core's own, and cannot be exported");
   // A node from a function's body may have been written for another opset than the model's.
   if (const auto opset = graph.opsets.find(node.domain);
       opset != graph.opsets.end() && node.opset != opset->second &&
@@ -150,8 +152,8 @@ Status WriteAttribute(const Attribute& attribute, onnx::AttributeProto& proto) {
   }
 }
 
-Result<std::string> ExportOnnx(const Graph& graph, std::span<const Node* const> nodes,
-                               std::span<const ValueId> inputs, std::span<const ValueId> outputs) {
+Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph) {
+  const auto& [nodes, inputs, outputs, computes_shapes] = subgraph;
   onnx::ModelProto model;
   model.set_producer_name("tenon");
   onnx::GraphProto& body = *model.mutable_graph();
@@ -162,16 +164,22 @@ Result<std::string> ExportOnnx(const Graph& graph, std::span<const Node* const> 
   std::set<ValueId> reads(outputs.begin(), outputs.end());
   std::map<std::string, int64_t> opsets;
   if (graph.opsets.contains("")) opsets[""] = graph.opsets.at("");
+  FormulaWriter formulas(graph, body);
   for (const Node* node : nodes) {
+    for (const ValueId read : node->Reads()) {
+      if (reads.insert(read).second && computes_shapes && graph.values[read].from_shapes) {
+        TENON_CHECK(formulas.Write(graph.values[read]).In("{}", Label(*node)));
+      }
+    }
     TENON_CHECK(WriteNode(graph, *node, *body.add_node()).In("{}", Label(*node)));
-    for (const ValueId read : node->Reads()) reads.insert(read);
     const auto imported = graph.opsets.find(node->domain);
     int64_t& opset = opsets[node->domain];
     opset = std::max(opset, imported != graph.opsets.end() ? imported->second : node->version);
   }
+  ExportedModel exported;
   for (const ValueId read : reads) {
     if (graph.values[read].constant) {
-      TENON_CHECK(WriteConstant(graph, read, *body.add_initializer()));
+      TENON_CHECK(WriteConstant(graph.values[read], *body.add_initializer(), exported.weights));
     }
   }
   for (const auto& [domain, version] : opsets) {
@@ -181,9 +189,8 @@ Result<std::string> ExportOnnx(const Graph& graph, std::span<const Node* const> 
   }
   model.set_ir_version(IrVersionFor(opsets[""]));
 
-  std::string bytes;
-  if (!model.SerializeToString(&bytes)) return NotImplemented("the model exceeds 2 GiB");
-  return bytes;
+  if (!model.SerializeToString(&exported.bytes)) return NotImplemented("the model exceeds 2 GiB");
+  return exported;
 }
 
 }  // namespace tenon::core

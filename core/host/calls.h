@@ -51,7 +51,6 @@ class CompileCall : public Call, public TenonBuilder {
   virtual Result<const void*> Pack(const TenonPacking& packing) = 0;
   // `state` releases the step's state.
   virtual Status AddStep(const TenonStep& step, std::shared_ptr<void> state) = 0;
-  virtual Result<std::string_view> ExportOnnx() = 0;
 };
 
 // Owns a task's state.

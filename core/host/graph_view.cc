@@ -1,8 +1,30 @@
 #include "host/graph_view.h"
 
+#include "graph/export.h"
+#include "host/calls.h"
 #include "host/value_view.h"
 
 namespace tenon::core {
+namespace {
+
+struct SubgraphView : TenonGraph {
+  const Graph* graph;
+  const Subgraph* subgraph;
+};
+
+struct ModelView : TenonOnnxModel {
+  ExportedModel model;
+};
+
+Result<const TenonOnnxModel*> Export(const Graph& graph, const Subgraph& subgraph) {
+  auto view = std::make_unique<ModelView>();
+  TENON_TRY(view->model, ExportOnnx(graph, subgraph));
+  view->struct_size = sizeof(TenonOnnxModel);
+  view->bytes = {view->model.bytes.data(), view->model.bytes.size()};
+  return view.release();
+}
+
+}  // namespace
 
 template <class T>
 T* GraphView::Keep(size_t count) {
@@ -33,6 +55,9 @@ TenonValueInfo* GraphView::ViewValue(ValueId id) {
                     (value.from_shapes ? uint32_t{TENON_VALUE_FROM_SHAPES} : 0),
            .name = value.name.c_str(),
            .type = ViewType(value.type)};
+  if (const Value* tensor = value.constant ? value.constant->small_numbers() : nullptr) {
+    view->small_constant = &(*Keep<TenonValue>() = AbiTensor(*tensor));
+  }
   return values_[id] = view;
 }
 
@@ -90,14 +115,16 @@ const TenonNode* GraphView::View(const Node& node) {
 const TenonGraph* GraphView::View(const Subgraph& subgraph) {
   auto** nodes = Keep<const TenonNode*>(subgraph.nodes.size());
   for (size_t i = 0; i < subgraph.nodes.size(); ++i) nodes[i] = View(*subgraph.nodes[i]);
-  auto* view = Keep<TenonGraph>();
-  *view = {.struct_size = sizeof(TenonGraph),
-           .node_count = subgraph.nodes.size(),
-           .nodes = nodes,
-           .input_count = subgraph.inputs.size(),
-           .inputs = ViewValues(subgraph.inputs),
-           .output_count = subgraph.outputs.size(),
-           .outputs = ViewValues(subgraph.outputs)};
+  auto* view = Keep<SubgraphView>();
+  view->graph = &graph_;
+  view->subgraph = &subgraph;
+  static_cast<TenonGraph&>(*view) = {.struct_size = sizeof(TenonGraph),
+                                     .node_count = subgraph.nodes.size(),
+                                     .nodes = nodes,
+                                     .input_count = subgraph.inputs.size(),
+                                     .inputs = ViewValues(subgraph.inputs),
+                                     .output_count = subgraph.outputs.size(),
+                                     .outputs = ViewValues(subgraph.outputs)};
   return view;
 }
 
@@ -105,5 +132,23 @@ const Node* GraphView::NodeOf(const TenonNode* view) const {
   const auto found = nodes_.find(view);
   return found != nodes_.end() ? found->second : nullptr;
 }
+
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view) {
+  const auto& source = static_cast<const SubgraphView&>(view);
+  return Export(*source.graph, *source.subgraph);
+}
+
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes) {
+  const Graph& graph = *static_cast<const SubgraphView&>(view).graph;
+  const Subgraph& whole = *static_cast<const SubgraphView&>(view).subgraph;
+  std::vector<bool> chosen(graph.nodes.size());
+  for (const size_t node : nodes) {
+    if (node >= whole.nodes.size()) return Misuse("the graph has no node {} to export", node);
+    chosen[whole.nodes[node] - graph.nodes.data()] = true;
+  }
+  return Export(graph, SubgraphOf(graph, chosen, whole.computes_shapes));
+}
+
+void ReleaseExport(const TenonOnnxModel* model) { delete static_cast<const ModelView*>(model); }
 
 }  // namespace tenon::core

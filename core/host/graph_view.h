@@ -4,19 +4,13 @@
 #include <tenon/plugin.h>
 
 #include <memory>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/subgraph.h"
 
 namespace tenon::core {
-
-// Some of a graph's nodes, with the values on their border.
-struct Subgraph {
-  std::vector<const Node*> nodes;  // In the graph's order.
-  std::vector<ValueId> inputs;     // Read from outside, constants aside.
-  std::vector<ValueId> outputs;    // Needed outside.
-};
 
 // Builds the ABI's structs on first use. They point into the graph, which must not change while the
 // view lives.
@@ -25,6 +19,7 @@ class GraphView {
   explicit GraphView(const Graph& graph) : graph_(graph) {}
 
   const TenonNode* View(const Node& node);
+  // Borrows `subgraph`.
   const TenonGraph* View(const Subgraph& subgraph);
   // The node that View gave `view` for, or null.
   const Node* NodeOf(const TenonNode* view) const;
@@ -45,5 +40,10 @@ class GraphView {
   std::unordered_map<const Node*, const TenonNode*> views_;
   std::unordered_map<const TenonNode*, const Node*> nodes_;
 };
+
+// As TenonHost::export_onnx and release_onnx. `view` is one that GraphView gave.
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view);
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes);
+void ReleaseExport(const TenonOnnxModel* model);
 
 }  // namespace tenon::core

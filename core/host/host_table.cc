@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "host/calls.h"
+#include "host/graph_view.h"
 #include "host/struct_sizes.h"
 
 namespace tenon::core {
@@ -84,6 +85,14 @@ void AddGraphFunctions(TenonHost& host) {
       return Of(inference).SetOutputType(output, *type);
     }));
   };
+  host.export_onnx = [](const TenonGraph* graph, const size_t* nodes, size_t node_count,
+                        const TenonOnnxModel** model) {
+    return Returning(model, [&]() -> Result<const TenonOnnxModel*> {
+      if (graph == nullptr) return Misuse("expected a graph to export, found null");
+      return nodes != nullptr ? ExportView(*graph, {nodes, node_count}) : ExportView(*graph);
+    });
+  };
+  host.release_onnx = ReleaseExport;
 }
 
 void AddCompileFunctions(TenonHost& host) {
@@ -113,12 +122,6 @@ void AddCompileFunctions(TenonHost& host) {
       });
       return Of(builder).AddStep(*step, std::move(state));
     }));
-  };
-  host.export_onnx = [](TenonBuilder* builder, TenonString* model) {
-    return Returning(model, [&]() -> Result<TenonString> {
-      TENON_TRY(const std::string_view bytes, Of(builder).ExportOnnx());
-      return TenonString{bytes.data(), bytes.size()};
-    });
   };
 }
 

@@ -22,6 +22,9 @@ class Provider {
   const TenonPlugin& plugin() const { return *plugin_; }
   const TenonProvider& table() const { return *table_; }
   bool is_reference() const { return (plugin_->provider->flags & TENON_PROVIDER_REFERENCE) != 0; }
+  bool computes_shapes() const {
+    return (plugin_->provider->flags & TENON_PROVIDER_COMPUTES_SHAPES) != 0;
+  }
 
  private:
   Provider() = default;

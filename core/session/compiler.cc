@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/export.h"
+#include "graph/shape_values.h"
 #include "host/calls.h"
 #include "host/value_view.h"
 #include "session/assembler.h"
@@ -91,14 +91,6 @@ class PartitionBuilder final : public CompileCall {
     return {};
   }
 
-  Result<std::string_view> ExportOnnx() override {
-    const auto& [nodes, inputs, outputs] = partition_.subgraph;
-    if (exported_.empty()) {
-      TENON_TRY(exported_, core::ExportOnnx(graph_, nodes, inputs, outputs));
-    }
-    return exported_;
-  }
-
  private:
   Status NameNodes(const TenonStep& abi, Step& step) const {
     for (const TenonNode* view : std::span(abi.nodes, abi.node_count)) {
@@ -157,7 +149,6 @@ class PartitionBuilder final : public CompileCall {
   std::unordered_set<ValueId> filled_;
   std::unordered_set<ValueId> fillable_;
   std::unordered_map<ValueId, ValueView> read_;
-  std::string exported_;
 };
 
 Step ShapeStep(const Node& node, const Graph& graph) {
@@ -176,8 +167,7 @@ class Compiler {
 
   Result<Program> Compile(const Placement& placement) {
     const Graph& graph = placement.graph;
-    const std::vector<Partition> partitions =
-        PartitionGraph(graph, placement.owners, providers_.size());
+    const std::vector<Partition> partitions = PartitionGraph(graph, placement.owners, providers_);
     GraphView view(graph);
     Assembler assembler(graph, providers_, weights_);
     for (const Partition& partition : partitions) {

@@ -1,68 +1,32 @@
 #include "session/partitioner.h"
 
-#include <algorithm>
 #include <queue>
 
 namespace tenon::core {
 namespace {
 
-constexpr int kNone = -1;
+constexpr int kNone = Dependencies::kNone;
 
-// For each value: the index of the node that produces it, or kNone.
-std::vector<int> Producers(const Graph& graph) {
-  std::vector<int> producers(graph.values.size(), kNone);
-  for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-    for (const ValueId output : graph.nodes[node].outputs) {
-      if (output != kNoValue) producers[output] = node;
-    }
-  }
-  return producers;
-}
-
-// Gathers the nodes of each group, and finds its border. A node of group kNone is in none.
-std::vector<Subgraph> Subgraphs(const Graph& graph, const std::vector<int>& group_of_node,
-                                size_t group_count) {
-  const std::vector<int> producers = Producers(graph);
-  const auto group_of_value = [&](ValueId value) {
-    return producers[value] == kNone ? kNone : group_of_node[producers[value]];
-  };
-  std::vector<Subgraph> groups(group_count);
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const int group = group_of_node[i];
-    if (group != kNone) groups[group].nodes.push_back(&graph.nodes[i]);
-    for (const ValueId value : graph.nodes[i].Reads()) {
-      const int source = group_of_value(value);
-      if (source == group || graph.values[value].constant) continue;
-      if (group != kNone) groups[group].inputs.push_back(value);
-      if (source != kNone) groups[source].outputs.push_back(value);
-    }
-  }
-  for (const ValueId value : graph.outputs) {
-    if (group_of_value(value) != kNone) groups[group_of_value(value)].outputs.push_back(value);
-  }
-  for (Subgraph& group : groups) {
-    for (std::vector<ValueId>* border : {&group.inputs, &group.outputs}) {
-      std::ranges::sort(*border);
-      border->erase(std::unique(border->begin(), border->end()), border->end());
-    }
-  }
-  return groups;
+bool StandsAlone(const Owner& owner) {
+  return owner.provider == Owner::kCore || owner.kernel != nullptr;
 }
 
 // Hands out nodes whose inputs are ready, earliest first. Each provider has a queue, and queue 0
 // holds the nodes that stand alone.
 class ReadyNodes {
  public:
-  ReadyNodes(const Graph& graph, const std::vector<Owner>& owners, size_t provider_count)
+  ReadyNodes(const Dependencies& dependencies, const std::vector<Owner>& owners,
+             size_t provider_count)
       : owners_(owners),
         waiting_for_(owners.size()),
         readers_(owners.size()),
         queues_(provider_count + 1) {
-    const std::vector<int> producers = Producers(graph);
     for (int node = 0; node < std::ssize(owners); ++node) {
-      for (const ValueId value : graph.nodes[node].Reads()) {
-        if (producers[value] == kNone) continue;
-        readers_[producers[value]].push_back(node);
+      if (!dependencies.IsNeeded(node)) continue;
+      for (const ValueId value : dependencies.ReadsOf(node)) {
+        const int producer = dependencies.ProducerOf(value);
+        if (producer == kNone) continue;
+        readers_[producer].push_back(node);
         ++waiting_for_[node];
       }
       if (waiting_for_[node] == 0) Push(node);
@@ -94,8 +58,7 @@ class ReadyNodes {
  private:
   void Push(int node) {
     const Owner& owner = owners_[node];
-    const bool alone = owner.provider == Owner::kCore || owner.kernel != nullptr;
-    queues_[alone ? 0 : owner.provider + 1].push(node);
+    queues_[StandsAlone(owner) ? 0 : owner.provider + 1].push(node);
   }
 
   const std::vector<Owner>& owners_;
@@ -106,17 +69,17 @@ class ReadyNodes {
 
 }  // namespace
 
-Subgraph SubgraphOf(const Graph& graph, const std::vector<bool>& chosen) {
-  std::vector<int> groups(chosen.size());
-  for (size_t i = 0; i < groups.size(); ++i) groups[i] = chosen[i] ? 0 : kNone;
-  return std::move(Subgraphs(graph, groups, 1).front());
-}
-
 std::vector<Partition> PartitionGraph(const Graph& graph, const std::vector<Owner>& owners,
-                                      size_t provider_count) {
+                                      const Providers& providers) {
+  std::vector<bool> computes_shapes;
+  for (const Owner& owner : owners) {
+    computes_shapes.push_back(!StandsAlone(owner) && providers[owner.provider]->computes_shapes());
+  }
+  const Dependencies dependencies(graph, computes_shapes);
+
   std::vector<Partition> partitions;
   std::vector<int> partition_of_node(owners.size(), kNone);
-  ReadyNodes ready(graph, owners, provider_count);
+  ReadyNodes ready(dependencies, owners, providers.size());
   for (int queue = ready.NextQueue(); queue != kNone; queue = ready.NextQueue()) {
     Partition& partition = partitions.emplace_back();
     do {
@@ -126,7 +89,7 @@ std::vector<Partition> PartitionGraph(const Graph& graph, const std::vector<Owne
     } while (queue != 0 && !ready.IsEmpty(queue));
   }
 
-  std::vector<Subgraph> subgraphs = Subgraphs(graph, partition_of_node, partitions.size());
+  std::vector<Subgraph> subgraphs = dependencies.Split(partition_of_node, partitions.size());
   for (size_t i = 0; i < partitions.size(); ++i) partitions[i].subgraph = std::move(subgraphs[i]);
   return partitions;
 }

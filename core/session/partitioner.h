@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "host/graph_view.h"
+#include "host/provider.h"
 
 namespace tenon::core {
 
@@ -25,12 +26,10 @@ struct Partition {
   Subgraph subgraph;
 };
 
-// `chosen` has an entry for each node.
-Subgraph SubgraphOf(const Graph& graph, const std::vector<bool>& chosen);
-
 // Every node has an owner. Partitions come in an order in which they can run, so they form no
-// cycle, and each takes every node of its provider that is ready by then.
+// cycle, and each takes every node of its provider that is ready by then. Shape arithmetic that
+// all of its readers do themselves is in none.
 std::vector<Partition> PartitionGraph(const Graph& graph, const std::vector<Owner>& owners,
-                                      size_t provider_count);
+                                      const Providers& providers);
 
 }  // namespace tenon::core

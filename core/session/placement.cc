@@ -77,8 +77,8 @@ class Assigner {
     for (size_t i = 0; i < on_offer.size(); ++i) {
       on_offer[i] = IsLeft(i) && !graph_.nodes[i].has_subgraphs();
     }
-    const Subgraph offer = SubgraphOf(graph_, on_offer);
     const Provider& provider = *providers_[index];
+    const Subgraph offer = SubgraphOf(graph_, on_offer, provider.computes_shapes());
     Selection selection(offer.nodes.size());
     TENON_CHECK(selection.Finish(
         provider.table().select(provider.table().state, view_.View(offer), &selection)));

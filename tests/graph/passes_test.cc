@@ -194,11 +194,13 @@ TEST(Export, WritesAModelThatLoadsAgain) {
   Must(Resolve(graph));
   const std::vector<const Node*> nodes{&graph.nodes[1], &graph.nodes[2], &graph.nodes[3]};
   onnx::ModelProto exported;
-  ASSERT_TRUE(exported.ParseFromString(
-      Must(ExportOnnx(graph, nodes, graph.nodes[0].outputs, graph.outputs))));
+  const ExportedModel model =
+      Must(ExportOnnx(graph, {nodes, graph.nodes[0].outputs, graph.outputs}));
+  ASSERT_TRUE(exported.ParseFromString(model.bytes));
 
   onnx::TensorProto& reference = *exported.mutable_graph()->mutable_initializer(1);
-  EXPECT_EQ(reference.external_data(0).value(), Format("tenon:{}", graph.nodes[3].inputs[1]));
+  EXPECT_EQ(reference.external_data(1).value(),
+            std::to_string(reinterpret_cast<uintptr_t>(model.weights.at(0).data())));
   EXPECT_FALSE(reference.has_raw_data());
   reference = large;
   Model again = Must(Load(exported));

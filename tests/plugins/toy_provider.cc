@@ -1,6 +1,7 @@
 // A provider with a simulated device, for Add, Mul and Reshape on float32 without broadcasting.
 // The host crashes if it touches the device's memory, and work happens only when it is waited for.
 #include <tenon/plugin/entry.h>
+#include <tenon/plugin/onnx_model.h>
 
 #include <cstdio>
 #include <cstring>
@@ -152,7 +153,8 @@ class ToyProvider final : public Provider {
   Status Compile(const TenonGraph& partition, Builder& builder) override {
     if (options_.at("throw") == "1") throw std::runtime_error("thrown on request");
     if (const std::string& path = options_.at("export"); !path.empty()) {
-      TENON_TRY(const std::string_view model, builder.ExportOnnx());
+      TENON_TRY(const OnnxModel exported, OnnxModel::Export(partition));
+      const std::string_view model = exported.bytes();
       const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "wb"), std::fclose);
       if (!file) return InvalidArgument("cannot write {}", path);
       std::fwrite(model.data(), 1, model.size(), file.get());

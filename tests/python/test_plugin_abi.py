@@ -112,7 +112,7 @@ def test_partitions_are_as_large_as_dependencies_allow(tmp_path):
     assert ([i.name for i in graph.input], [o.name for o in graph.output]) == (["x"], ["c"])
     (weight,) = graph.initializer
     assert not weight.raw_data
-    assert weight.external_data[0].value.startswith("tenon:")
+    assert "_ORT_MEM_ADDR_" in weight.external_data[0].value
 
 
 @pytest.mark.parametrize("seed", range(40))

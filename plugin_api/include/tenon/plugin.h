@@ -150,6 +150,7 @@ typedef struct TenonValueInfo {
   uint32_t flags;
   const char* name;
   const TenonType* type;
+  const TenonValue* small_constant; /* Set for a constant of numbers that takes up to 1 KiB. */
 } TenonValueInfo;
 
 /* ONNX's numbering (AttributeProto.AttributeType). Other kinds appear with no content. */
@@ -200,6 +201,15 @@ typedef struct TenonGraph {
   size_t output_count;
   const TenonValueInfo* const* outputs; /* What is needed outside. The rest may be fused away. */
 } TenonGraph;
+
+/* Nodes as a model for a vendor's compiler. It and its weights last until release_onnx. */
+typedef struct TenonOnnxModel {
+  size_t struct_size;
+  /* A serialised ModelProto, whose values have the names of the graph's. A large constant is not
+   * copied into it. It is external data in the form that ONNX Runtime set for memory: the location
+   * holds "_ORT_MEM_ADDR_", and the offset is an address on the host. */
+  TenonString bytes;
+} TenonOnnxModel;
 
 /* ---- Steps ----------------------------------------------------------------------------------- */
 
@@ -378,7 +388,11 @@ typedef struct TenonOption {
 
 enum {
   /* Its plain steps define the right answer, so the host may fold constants with it. */
-  TENON_PROVIDER_REFERENCE = 1
+  TENON_PROVIDER_REFERENCE = 1,
+  /* It works out the values with TENON_VALUE_FROM_SHAPES itself, from nodes that export_onnx adds,
+   * so a vendor's compiler sees how they follow from shapes. They do not split its partitions, and
+   * are not among a graph's inputs: the tensors whose shapes they need are. */
+  TENON_PROVIDER_COMPUTES_SHAPES = 2
 };
 
 /* An operator that a provider's select may take. For people to read: select has the last word. */
@@ -462,6 +476,13 @@ typedef struct TenonHost {
   /* During infer. Dimensions may be sizes, TENON_UNKNOWN, or symbols copied from the inputs. */
   void (*set_output_type)(TenonInference* inference, size_t output, const TenonType* type);
 
+  /* During select or compile, for the graph that it got. The model has the nodes at `node_indices`,
+   * or with NULL all of them, and then the graph's inputs and outputs in their order. Fails for a
+   * node that the model's opset cannot express, whatever others go with it: refuse such a node. */
+  TenonError* (*export_onnx)(const TenonGraph* graph, const size_t* node_indices, size_t node_count,
+                             const TenonOnnxModel** model);
+  void (*release_onnx)(const TenonOnnxModel* model); /* From any thread, at any time. */
+
   /* During compile. */
   /* The tensor is valid until compile returns, and held in memory as long: prefer pack for a
    * weight. A step that names a constant as its input gets it in every run. */
@@ -473,10 +494,6 @@ typedef struct TenonHost {
   TenonError* (*pack)(TenonBuilder* builder, const TenonPacking* packing, const void** packed);
   /* Copies `step`, and owns its state from here on, even when it fails. */
   TenonError* (*add_step)(TenonBuilder* builder, const TenonStep* step);
-  /* The partition as a serialised ONNX model, with inputs and outputs in the order of its
-   * TenonGraph; valid until compile returns. A large constant is not copied into it: its external
-   * data has the location "tenon:<id>", where <id> is for read_constant or pack. */
-  TenonError* (*export_onnx)(TenonBuilder* builder, TenonString* model);
 
   /* During prepare. Calls about an output that is TENON_NO_VALUE are ignored. */
   void (*set_output_shape)(const TenonPrepareContext* context, size_t output, const int64_t* dims,

@@ -85,12 +85,6 @@ class Builder {
     return detail::FromError(detail::host->add_step(raw_, &raw));
   }
 
-  Result<std::string_view> ExportOnnx() {
-    TenonString model{};
-    TENON_CHECK(detail::FromError(detail::host->export_onnx(raw_, &model)));
-    return std::string_view(model.data, model.size);
-  }
-
  private:
   TenonBuilder* raw_;
 };
