@@ -1,3 +1,4 @@
-add_library(tenon_core_base STATIC abi_error.cc cpu_budget.cc log.cc text.cc thread_pool.cc)
+add_library(tenon_core_base STATIC
+  abi_error.cc cpu_budget.cc log.cc text.cc thread_pool.cc trace_file.cc)
 target_include_directories(tenon_core_base PUBLIC ..)
 target_link_libraries(tenon_core_base PUBLIC tenon_plugin_api Threads::Threads PRIVATE tenon_options)

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
+#include <optional>
 
 #include "base/text.h"
 
@@ -23,6 +25,33 @@ Destination& TheDestination() {
   return *destination;
 }
 
+// By severity. The last is above that of any message.
+constexpr const char* kLevels[] = {"verbose", "info", "warning", "error", "off"};
+
+void Print(TenonSeverity severity, const std::string& source, const std::string& message) {
+  std::fprintf(stderr, "tenon: %s: %s\n",
+               kLevels[std::clamp<TenonSeverity>(severity, TENON_LOG_VERBOSE, TENON_LOG_ERROR)],
+               Printable(source + ": " + message).c_str());
+}
+
+std::optional<TenonSeverity> ReadEnvironment() {
+  const char* const text = std::getenv("TENON_LOG");
+  if (text == nullptr || *text == '\0') return std::nullopt;
+  const std::string level = LowerCase(text);
+  for (TenonSeverity severity = 0; severity < std::ssize(kLevels); ++severity) {
+    if (level == kLevels[severity] || level == std::to_string(severity)) return severity;
+  }
+  Print(TENON_LOG_WARNING, "TENON_LOG",
+        "expected verbose, info, warning, error or off, found \"" + std::string(text) +
+            "\"; it is ignored");
+  return std::nullopt;
+}
+
+std::optional<TenonSeverity> ForcedThreshold() {
+  static const std::optional<TenonSeverity> threshold = ReadEnvironment();
+  return threshold;
+}
+
 }  // namespace
 
 void SetLogThreshold(TenonSeverity threshold) { log_threshold = threshold; }
@@ -32,15 +61,17 @@ void SetLogSink(LogSink sink) {
   TheDestination().sink = std::move(sink);
 }
 
-bool IsLogged(TenonSeverity severity) { return severity >= log_threshold; }
+bool IsLogged(TenonSeverity severity) {
+  return severity >= ForcedThreshold().value_or(log_threshold);
+}
 
 void Log(TenonSeverity severity, const std::string& source, const std::string& message) {
   if (!IsLogged(severity)) return;
   const std::lock_guard lock(TheDestination().mutex);
-  if (const LogSink sink = TheDestination().sink) return sink(severity, source, message);
-  static constexpr const char* kNames[] = {"verbose", "info", "warning", "error"};
-  std::fprintf(stderr, "tenon: %s: %s\n", kNames[std::clamp<TenonSeverity>(severity, 0, 3)],
-               Printable(source + ": " + message).c_str());
+  const LogSink sink = TheDestination().sink;
+  // A program's sink may have a filter of its own, which its user cannot reach.
+  if (!sink || ForcedThreshold()) Print(severity, source, message);
+  if (sink) sink(severity, source, message);
 }
 
 }  // namespace tenon::core
