@@ -58,7 +58,7 @@ TEST(Session, ManyThreadsRunWithChangingShapes) {
   // NonZero makes a second stage, and there are more lengths than a plan cache holds.
   const std::string graph = R"(g (float[n] x) => (y) {
       s = Mul(x, x) n = Neg(s) a = Add(n, x) where = NonZero(x) y = Gather(a, where) })";
-  for (const char* providers : {"cpu", "toy,cpu"}) {
+  for (const char* providers : {"cpu", "simulated:share=60:delay=20,cpu"}) {
     const auto session = Load(graph, providers);
     std::atomic<int> right = 0;
     const auto call = [&](int seed) {

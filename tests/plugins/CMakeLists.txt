@@ -1,9 +1,9 @@
 # Plugins that the tests load. They lie outside the plugin folder, and are never installed.
 set(folder ${PROJECT_BINARY_DIR}/tests/plugins)
 
-tenon_add_plugin(toy DIRECTORY ${folder} SOURCES toy_provider.cc)
+add_subdirectory(simulated)
+
 tenon_add_plugin(ops_sample DIRECTORY ${folder} SOURCES sample_operators.cc)
-target_compile_options(tenon_toy PRIVATE -O0)
 target_compile_options(tenon_ops_sample PRIVATE -O0)
 tenon_add_plugin(plain DIRECTORY ${folder} SOURCES plain_provider.c)
 

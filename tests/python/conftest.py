@@ -11,7 +11,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENON_BUILD_DIR", ROOT / "build/release")).resolve()
 sys.path.insert(0, str(BUILD / "python"))
-pytest.register_assert_rewrite("backend_cases", "harness", "cli_harness", "installed", "properties")
+pytest.register_assert_rewrite(
+    "backend_cases", "harness", "cli_harness", "installed", "properties", "simulated"
+)
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +36,17 @@ def sdk(tmp_path_factory):
     if "TENON_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text():
         pytest.skip("the release build tests the install: other programs cannot link this one")
     return Sdk(BUILD, tmp_path_factory.mktemp("sdk").resolve())
+
+
+@pytest.fixture
+def simulator(tmp_path, monkeypatch):
+    """Finds the test plugins. Fails the test if it broke the simulated device's rules, or leaked."""
+    from simulated import Simulator
+
+    monkeypatch.setenv("TENON_PLUGIN_PATH", str(BUILD / "tests/plugins"))
+    simulator = Simulator(tmp_path / "simulated.log")
+    yield simulator
+    simulator.check_clean()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import make_model, node, op_model, parse, reference
+from harness import make_model, node, op_model
 from onnx import helper
 
 import tenon
@@ -68,32 +68,19 @@ def test_a_provider_that_breaks_the_rules_gets_an_error(monkeypatch, fault, mess
 @pytest.mark.parametrize(
     ("provider", "message"),
     [
-        ("tpu", r'"tpu" is not installed.*Installed providers: plain, toy, cpu'),
-        (("toy", {"colour": "red"}), 'unknown option "colour"; its options are: device, prefix'),
-        (("toy", {"device": "1st"}), 'option "device": expected an integer, found "1st"'),
-        (("toy", {"throw": "maybe"}), 'expected true or false, found "maybe"'),
-        (("toy", {"throw": "True"}), 'provider "toy": thrown on request'),
+        ("tpu", r'"tpu" is not installed.*Installed providers: plain, .*simulated, .*cpu'),
+        (
+            ("simulated", {"colour": "red"}),
+            'unknown option "colour"; its options are: device, share',
+        ),
+        (("simulated", {"device": "1st"}), 'option "device": expected an integer, found "1st"'),
+        (("simulated", {"lazy": "maybe"}), 'expected true or false, found "maybe"'),
+        (("simulated", {"fail": "compile"}), 'provider "simulated": simulated failure of compile'),
     ],
 )
 def test_a_provider_that_was_asked_for_loads_or_fails(provider, message):
     with pytest.raises(tenon.Error, match=message):
         load(op_model("Add", [X, X])[0], provider)
-
-
-def test_values_are_copied_only_where_the_device_changes():
-    nodes = [
-        node("Mul", ["x", "w"], ["a"]),
-        node("Add", ["a", "x"], ["b"]),
-        node("Abs", ["b"], ["c"]),
-        node("Add", ["c", "w"], ["y"]),
-    ]
-    session = load(make_model(nodes, {"x": X}, constants={"w": X + 5}), "toy")
-    assert [name for _, name in steps(session)] == [
-        *("CopyToDevice", "Mul", "Add", "CopyToHost"),
-        "Abs",
-        *("CopyToDevice", "Add", "CopyToHost"),
-    ]
-    np.testing.assert_array_equal(session.run(None, {"x": X})[0], abs(X * (X + 5) + X) + X + 5)
 
 
 def test_partitions_are_as_large_as_dependencies_allow(tmp_path):
@@ -105,7 +92,7 @@ def test_partitions_are_as_large_as_dependencies_allow(tmp_path):
     ]
     x = np.ones(1000, np.float32)
     model = make_model(nodes, {"x": x}, constants={"large": x}, shapes={"x": ["n"]})
-    load(model, ("toy", {"export": str(tmp_path / "partition.onnx")}))
+    load(model, ("simulated", {"export": tmp_path / "partition.onnx", "exclude_ops": "Abs+Sub"}))
 
     graph = onnx.load(tmp_path / "partition.onnx", load_external_data=False).graph
     assert [n.op_type for n in graph.node] == ["Mul", "Add"]
@@ -113,36 +100,6 @@ def test_partitions_are_as_large_as_dependencies_allow(tmp_path):
     (weight,) = graph.initializer
     assert not weight.raw_data
     assert "_ORT_MEM_ADDR_" in weight.external_data[0].value
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_random_splits_between_two_devices_and_the_host(seed):
-    rng = np.random.default_rng(seed)
-    x, w = rng.uniform(-1, 1, (2, 2, 3)).astype(np.float32)
-    names, nodes = ["x"], []
-    for i in range(12):
-        op = rng.choice(["Add", "Mul", "Mul", "Reshape", "Neg"])
-        second = {"Neg": [], "Reshape": ["shape"]}.get(op, [rng.choice([*names, "w"])])
-        place = rng.choice(["first", "second", "host"])
-        nodes.append(node(op, [rng.choice(names[-3:]), *second], [f"v{i}"], name=f"{place}{i}"))
-        names.append(f"v{i}")
-        if i == 5:  # A shape that only the run gives, so that values cross a stage on a device.
-            nodes.append(node("Abs", ["signed_shape"], ["late_shape"]))
-            nodes.append(node("Reshape", [names[-1], "late_shape"], ["late"], name=place))
-            names.append("late")
-    feeds = {"x": x, "signed_shape": np.array([-2, 3])}
-    outputs = sorted({names[-1], *rng.choice(names[1:], 3)})
-    model = make_model(nodes, feeds, outputs, {"w": w, "shape": np.array([2, 3])})
-    expected = reference(model, feeds)
-
-    second_device = str(seed % 2)
-    session = load(
-        model, ("toy", {"prefix": "first"}), ("toy", {"prefix": "second", "device": second_device})
-    )
-    assert "toy" in dict(steps(session))
-    for _ in range(2):
-        for actual, wanted in zip(session.run(None, feeds), expected, strict=True):
-            np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(("opset", "added"), [(1, 0), (2, 0), (3, 2), (7, 2)])
@@ -223,16 +180,3 @@ def test_the_operator_library_in_the_manual_builds_and_runs(tmp_path, monkeypatc
     model = make_model([node("Shift", ["x"], ["y"], domain="com.example", amount=4.0)], {"x": X})
     model.opset_import.append(helper.make_opsetid("com.example", 1))
     np.testing.assert_array_equal(load(model).run(None, {"x": X})[0], X + 4)
-
-
-def test_values_cross_between_a_device_and_the_bodies_of_control_flow():
-    model = parse("""(int64 n, float[3] x) => (y) <float[3] w = {1, 2, 3}> {
-      square = Mul(x, x)
-      last = Loop(n, "", square) <body = b (i, c, v) => (c, t) { u = Mul(v, w) t = Add(u, square) }>
-      y = Add(last, x)
-    }""")
-    session = load(model, "toy")
-    assert [name for provider, name in steps(session) if provider == "toy"] == ["Mul", "Add"]
-    w = np.float32([1, 2, 3])
-    [y] = session.run(None, {"n": np.array(2), "x": X})
-    np.testing.assert_array_equal(y, X * X * (w * w + w + 1) + X)
