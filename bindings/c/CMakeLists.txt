@@ -1,6 +1,6 @@
 add_library(tenon SHARED
   additions.cc environment.cc memory.cc metadata.cc options.cc session.cc status.cc table.cc
-  type_info.cc value.cc)
+  profiling.cc type_info.cc value.cc)
 target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 # Once installed, the C++ headers lie beside the C ones.
 target_compile_features(tenon INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)

@@ -126,6 +126,15 @@ Status SessionOptionsAddOutput(OrtSessionOptions* options, const char* name) {
   return {};
 }
 
+Status SessionOptionsReplaceValue(OrtSessionOptions* options, const char* name,
+                                  const OrtValue* tensor) {
+  TENON_REQUIRE(options, name, tensor);
+  TENON_CHECK(RequireTensor(*tensor));
+  TENON_TRY(core::Value copy, tensor->core.Clone());
+  options->core.replaced_values.insert_or_assign(name, std::move(copy));
+  return {};
+}
+
 Status SessionGetModelInfo(const OrtSession* session, TenonModelInfo** out) {
   TENON_REQUIRE(session, out);
   *out = NewModelInfo(session->core->info());
@@ -205,6 +214,7 @@ constexpr TenonApi kTable{
     .InspectModelFromArray = kGuarded<InspectModelFromArray>,
     .SessionOptionsAppendProviders = kGuarded<SessionOptionsAppendProviders>,
     .SessionOptionsAddOutput = kGuarded<SessionOptionsAddOutput>,
+    .SessionOptionsReplaceValue = kGuarded<SessionOptionsReplaceValue>,
     .SessionGetModelInfo = kGuarded<SessionGetModelInfo>,
     .SessionGetProviders = kGuarded<SessionGetProviders>,
     .SessionGetThreadCount = kGuarded<SessionGetThreadCount>,

@@ -8,17 +8,20 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "graph/model_info.h"
 #include "memory/value.h"
+#include "session/profiler.h"
 #include "session/session.h"
 
 struct OrtSessionOptions {
   tenon::core::SessionOptions core;  // With the providers that the program listed, and no others.
   std::map<std::string, std::string> config;
+  std::optional<std::string> profile_prefix;
 };
 
 struct OrtRunOptions {
@@ -28,6 +31,11 @@ struct OrtRunOptions {
 
 struct OrtSession {
   std::unique_ptr<const tenon::core::Session> core;
+  std::vector<tenon::core::Profiler> profilers;
+  // These three concern the profile that EnableProfiling asked for.
+  std::shared_ptr<tenon::core::TraceFile> profile_file;
+  uint64_t profile_start_ns = 0;
+  std::atomic<bool> profile_ended = false;
 };
 
 struct OrtValue {
@@ -89,6 +97,22 @@ Status RequireArguments(std::string_view function, std::string_view names,
   } while (false)
 
 Status CheckIndex(std::string_view what, size_t index, size_t count);
+
+// ---- environment.cc -----------------------------------------------------------------------------
+
+// Such as "CPUExecutionProvider" for "cpu". A provider that ONNX Runtime lacks keeps its name.
+std::string OrtProviderName(const std::string& name);
+// Tells, at the info level, how many nodes each of a new session's providers took.
+void LogSession(const core::Session& session, std::string_view model);
+
+// ---- profiling.cc -------------------------------------------------------------------------------
+
+// Gives a session, whose creation began at `start`, the profilers that are asked for.
+void StartProfiling(OrtSession& session, const OrtSessionOptions& options, std::string_view model,
+                    core::Profiler::Time start);
+// Every run goes through this.
+Status RunAndProfile(const OrtSession& session, core::RunArguments& arguments,
+                     core::RunOptions options, std::string_view tag);
 
 // ---- memory.cc ----------------------------------------------------------------------------------
 

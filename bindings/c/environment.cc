@@ -1,4 +1,5 @@
 // The environment, and the providers that the process has.
+#include <algorithm>
 #include <mutex>
 #include <vector>
 
@@ -46,6 +47,23 @@ constexpr std::string_view kOrtProviderNames[] = {
     "CPUExecutionProvider"};
 
 }  // namespace
+
+std::string OrtProviderName(const std::string& name) {
+  const auto* const known = std::ranges::find(kOrtProviderNames, name, core::CanonicalProviderName);
+  return known != std::end(kOrtProviderNames) ? std::string(*known) : name;
+}
+
+void LogSession(const core::Session& session, std::string_view model) {
+  if (!core::IsLogged(TENON_LOG_INFO)) return;
+  std::string shares;
+  for (const std::string& provider : session.providers()) {
+    const auto count = std::ranges::count(session.nodes(), provider, &core::NodeInfo::provider);
+    AppendItem(shares, Format("{} took {} node{}", provider, count, count == 1 ? "" : "s"));
+  }
+  core::Log(TENON_LOG_INFO, "session",
+            Format("{}: {}; steps: {}, threads: {}", model, shares, session.steps().size(),
+                   session.thread_count()));
+}
 
 Status CreateEnv(OrtLoggingLevel level, const char* /*log_id*/, OrtEnv** out) {
   TENON_REQUIRE(out);

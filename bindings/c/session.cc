@@ -16,8 +16,13 @@ const OrtSessionOptions& OrDefault(const OrtSessionOptions* options) {
 Status Create(const core::ModelSource& source, const OrtSessionOptions& options, OrtSession*& out) {
   out = nullptr;
   TENON_TRY(const core::SessionOptions resolved, ResolveOptions(options));
-  TENON_TRY(auto session, core::Session::Create(source, resolved));
-  out = new OrtSession{std::move(session)};
+  const auto start = core::Profiler::Time::clock::now();
+  auto session = std::make_unique<OrtSession>();
+  TENON_TRY(session->core, core::Session::Create(source, resolved));
+  const std::string model = source.bytes ? "a model in memory" : source.path;
+  StartProfiling(*session, options, model, start);
+  LogSession(*session->core, model);
+  out = session.release();
   return {};
 }
 
@@ -82,9 +87,10 @@ Status Execute(const OrtSession& session, const OrtRunOptions* options, Argument
   if (options != nullptr && !options->tag.empty() && core::IsLogged(TENON_LOG_INFO)) {
     core::Log(TENON_LOG_INFO, "session", Format("starting run \"{}\"", options->tag));
   }
-  return session.core->Run(arguments,
-                           {.terminate = options != nullptr ? &options->terminate : nullptr,
-                            .step_nanoseconds = step_nanoseconds});
+  return RunAndProfile(session, arguments,
+                       {.terminate = options != nullptr ? &options->terminate : nullptr,
+                        .step_nanoseconds = step_nanoseconds},
+                       options != nullptr ? options->tag : std::string_view());
 }
 
 }  // namespace

@@ -145,9 +145,9 @@ void TraceFile::Append(std::string_view events) {
   if (!status.ok()) Log(TENON_LOG_WARNING, "profile", status.message() + "; the trace ends here");
 }
 
-bool TraceFile::Stop() {
+void TraceFile::Stop() {
   const std::lock_guard lock(ThreadTurn());
-  return !stopped_.exchange(true);
+  stopped_ = true;
 }
 
 // The events go over the closing bracket, and bring a new one.

@@ -34,8 +34,8 @@ class TraceFile {
   // `events` are JSON objects, each preceded by ",\n". If they cannot be written, it logs a warning
   // and stops.
   void Append(std::string_view events);
-  // Once this returns, nothing more is written. False if it had stopped before.
-  bool Stop();
+  // Once this returns, nothing more is written.
+  void Stop();
 
  private:
   TraceFile(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}

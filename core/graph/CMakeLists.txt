@@ -15,6 +15,7 @@ add_library(tenon_core_graph STATIC
   import/graphs.cc
   import/parse.cc
   import/tensors.cc
+  inner_values.cc
   output_types.cc
   resolve.cc
   rules/algebra.cc

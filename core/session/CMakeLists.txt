@@ -6,6 +6,7 @@ add_library(tenon_core STATIC
   partitioner.cc
   placement.cc
   plan.cc
+  profiler.cc
   session.cc
   signature.cc
   stage.cc

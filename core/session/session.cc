@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "graph/import.h"
+#include "graph/inner_values.h"
 #include "graph/resolve.h"
 #include "session/compiler.h"
 #include "session/frame.h"
@@ -192,6 +193,7 @@ Result<std::unique_ptr<Session>> Session::Create(const ModelSource& source,
                            options.thread_count);
   }
   TENON_TRY(Model model, LoadModel(source));
+  TENON_CHECK(ReplaceValues(model.graph, options.replaced_values));
   auto pool = options.thread_count == 0 ? ThreadPool::Shared()
                                         : std::make_shared<ThreadPool>(options.thread_count);
   const std::vector<GraphInput> inputs = model.graph.inputs;

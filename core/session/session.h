@@ -29,6 +29,8 @@ struct SessionOptions {
   std::map<std::string, int64_t> fixed_dims;
   // Values of the main graph to give as outputs, after the model's own.
   std::vector<std::string> extra_outputs;
+  // Tensors that nodes read in place of these values of the main graph.
+  std::map<std::string, Value> replaced_values;
 };
 
 // A run's inputs and outputs, as the caller holds them. Lets a binding pass its own arrays through

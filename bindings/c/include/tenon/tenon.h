@@ -236,6 +236,11 @@ typedef struct TenonApi {
   /* Makes a value of the model's main graph an output, after the model's own. It is then neither
    * fused away nor hidden in a partition. A name that is an output already changes nothing. */
   OrtStatus* (*SessionOptionsAddOutput)(OrtSessionOptions* options, const char* name);
+  /* The nodes that read this value of the main graph read `tensor` instead, so that a part of a
+   * model can be run on chosen inputs. As an output, the value stays what its node computes.
+   * `tensor` is in host memory, and is copied. */
+  OrtStatus* (*SessionOptionsReplaceValue)(OrtSessionOptions* options, const char* name,
+                                           const OrtValue* tensor);
 
   OrtStatus* (*SessionGetModelInfo)(const OrtSession* session, TenonModelInfo** out);
   /* Tenon's names for them, such as "cpu", in order of preference. */

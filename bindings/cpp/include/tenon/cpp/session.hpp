@@ -49,6 +49,11 @@ class SessionOptions : public detail::Handle<OrtSessionOptions> {
     ThrowOnError(TenonTable().SessionOptionsAddOutput(get(), name.c_str()));
   }
 
+  // The nodes that read an inner value of the model read a copy of `tensor` instead.
+  void ReplaceValue(const std::string& name, const Value& tensor) {
+    ThrowOnError(TenonTable().SessionOptionsReplaceValue(get(), name.c_str(), tensor.get()));
+  }
+
   // Providers are preferred in the order of these calls. TENON_PROVIDERS replaces them all.
   void AppendProvider(const std::string& name,
                       const std::map<std::string, std::string>& options = {}) {
