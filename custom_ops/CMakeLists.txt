@@ -1,2 +1,3 @@
 # Operator libraries, a folder each. One whose dependencies are missing is left out.
+add_subdirectory(example)
 add_subdirectory(image_decoder)

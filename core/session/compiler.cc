@@ -182,6 +182,7 @@ class Compiler {
         const Status status =
             PartitionBuilder(graph, view, assembler, partition, provider).Build(*pool_, optimize_);
         if (status.ok()) continue;
+        if (partition.owner.kernel != nullptr) return status.In("{}", Label(first));
         if (partitions.size() == 1) return status.In("provider \"{}\"", provider.name());
         return status.In("provider \"{}\", in the partition of {} nodes from \"{}\"",
                          provider.name(), nodes.size(), first.name);

@@ -1,6 +1,5 @@
 // ONNX's ImageDecoder, as an operator library, so that no provider links a codec.
-#include <tenon/plugin/attributes.h>
-#include <tenon/plugin/entry.h>
+#include <tenon/plugin/library.h>
 
 #include <utility>
 
@@ -94,40 +93,18 @@ Status Decode(const plugin::RunContext& run, PixelFormat format) {
       file.size());
 }
 
-Result<PixelFormat> ParsePixelFormat(const TenonNode& node) {
-  TENON_TRY(const std::string name, plugin::Attributes(node).String("pixel_format", "RGB"));
-  if (name == "RGB") return PixelFormat::kRgb;
-  if (name == "BGR") return PixelFormat::kBgr;
-  if (name == "Grayscale") return PixelFormat::kGrayscale;
-  return InvalidModel("attribute \"pixel_format\": expected RGB, BGR or Grayscale, found \"{}\"",
-                      name);
-}
-
-// The host has checked the node against ONNX's schema.
-Status Infer(const TenonNode& /*node*/, plugin::Inference& inference) {
-  inference.SetOutput(0, ElementType::kUint8, Shape(3, TENON_UNKNOWN));
-  return {};
-}
-
-Status Compile(const TenonNode& node, plugin::Builder& builder) {
-  TENON_TRY(const PixelFormat format, ParsePixelFormat(node));
-  plugin::Step step =
-      plugin::StepFor(node, [=](plugin::PrepareContext& context) -> Result<plugin::Task> {
-        if (const int64_t rank = context.input(0).rank(); rank != 1) {
-          return InvalidArgument("input \"encoded_stream\": expected rank 1, found {}", rank);
-        }
-        return [=](plugin::RunContext& run) {
-          return Decode(run, format).In("input \"encoded_stream\"");
-        };
-      });
-  step.shapes_from_run = true;
-  return builder.AddStep(std::move(step));
+Status Run(plugin::KernelContext& run) {
+  return Decode(run, run.choice<PixelFormat>("pixel_format")).In("input \"encoded_stream\"");
 }
 
 }  // namespace
 }  // namespace tenon::images
 
 TENON_PLUGIN(plugin, "image_decoder", TENON_VERSION) {
-  using namespace tenon::images;
-  plugin.AddOperator({"", "ImageDecoder", 20, Infer, {{"cpu", Compile}}});
+  using namespace tenon::plugin;
+  plugin.AddOperator(Operator("", "ImageDecoder", 20)
+                         .Input("encoded_stream", kTypes<uint8_t>, "[bytes]")
+                         .Output("image", kTypes<uint8_t>, "[?, ?, ?]")
+                         .Choice("pixel_format", {"RGB", "BGR", "Grayscale"})  // As PixelFormat.
+                         .Kernel("cpu", tenon::images::Run));
 }

@@ -5,6 +5,8 @@ add_subdirectory(simulated)
 
 tenon_add_plugin(ops_sample DIRECTORY ${folder} SOURCES sample_operators.cc)
 target_compile_options(tenon_ops_sample PRIVATE -O0)
+tenon_add_plugin(ops_rival DIRECTORY ${folder}/rival SOURCES rival_operators.cc)
+target_compile_options(tenon_ops_rival PRIVATE -O0)
 tenon_add_plugin(plain DIRECTORY ${folder} SOURCES plain_provider.c)
 
 # One that needs a library which is not where the loader looks.

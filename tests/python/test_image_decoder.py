@@ -143,7 +143,7 @@ def test_pixel_formats(rng):
     check_op("ImageDecoder", [file], np.asarray(image)[..., ::-1], pixel_format="BGR")
     luma = np.asarray(image.convert("L"))[..., None]
     check_op("ImageDecoder", [Constant(file)], luma, pixel_format="Grayscale")
-    check_op_fails("ImageDecoder", [file], 'expected RGB, .*found "CMYK"', pixel_format="CMYK")
+    check_op_fails("ImageDecoder", [file], 'one of RGB, .*found "CMYK"', pixel_format="CMYK")
     check_op_fails("ImageDecoder", [file[None]], "expected rank 1, found 2")
 
 

@@ -1,10 +1,5 @@
 """The plugin ABI, through the plugins in tests/plugins."""
 
-import os
-import re
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
@@ -113,9 +108,9 @@ def test_an_operator_library_is_found_and_its_version_chosen(opset, added):
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ([sample("Scale", ["x"], "y")], 'attribute "factor": expected a float, found none'),
-        ([sample("Scale", ["x", "x"], "y")], 'Scale "y": expected 1 input, found 2'),
-        ([sample("OnGpu", ["x"], "y")], r'no provider can run .*OnGpu "y" \(cpu: '),
+        ([sample("Scale", ["x"], "y")], 'attribute "factor": is required'),
+        ([sample("Scale", ["x", "x"], "y")], 'Scale "y": expected at most 1 input, found 2'),
+        ([sample("OnGpu", ["x"], "y", factor=1.0)], r'no provider can run .*OnGpu "y" \(cpu: '),
         ([sample("First", ["x"], "a"), sample("Second", ["a"], "y")], "First.*Second"),
     ],
 )
@@ -166,17 +161,3 @@ def test_a_sequence_passes_between_steps():
     ]
     (y,) = load(make_model(nodes, {"x": X})).run(None, {"x": X})
     np.testing.assert_array_equal(y, abs(X) - X)
-
-
-def test_the_operator_library_in_the_manual_builds_and_runs(tmp_path, monkeypatch):
-    root = Path(__file__).resolve().parents[2]
-    page = (root / "docs/plugins.md").read_text()
-    code, command = (re.search(f"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("cpp", "sh"))
-    (tmp_path / "shift.cc").write_text(code)
-    (tmp_path / "plugin_api").symlink_to(root / "plugin_api")
-    subprocess.run(command, shell=True, cwd=tmp_path, env={"PATH": os.environ["PATH"]}, check=True)
-
-    monkeypatch.setenv("TENON_PLUGIN_PATH", str(tmp_path))
-    model = make_model([node("Shift", ["x"], ["y"], domain="com.example", amount=4.0)], {"x": X})
-    model.opset_import.append(helper.make_opsetid("com.example", 1))
-    np.testing.assert_array_equal(load(model).run(None, {"x": X})[0], X + 4)

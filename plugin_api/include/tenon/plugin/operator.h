@@ -1,4 +1,5 @@
-// An operator that ONNX does not define, in C++.
+// An operator as the ABI has it, in C++. library.h makes one from a schema; write one by hand for
+// what a schema cannot say, such as sequences, or several steps for one node.
 #pragma once
 
 #include <tenon/plugin.h>
@@ -34,7 +35,7 @@ class Inference {
 // As TenonKernel.
 struct Kernel {
   const char* provider;
-  Status (*compile)(const TenonNode& node, Builder& builder);
+  std::function<Status(const TenonNode& node, Builder& builder)> compile;
 };
 
 // As TenonOperator.

@@ -1,0 +1,2 @@
+# It lies outside the plugin folder and is not installed, so that no model comes to depend on it.
+tenon_add_plugin(ops_example DIRECTORY ${PROJECT_BINARY_DIR}/examples/plugins SOURCES example.cc)
