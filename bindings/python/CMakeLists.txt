@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/tenon)
 set(copies)
-foreach(file __init__.py _arrays.py _errors.py _native.pyi _session.py py.typed)
+foreach(file __init__.py _arrays.py _errors.py _native.pyi _plugins.py _session.py py.typed)
   add_custom_command(OUTPUT ${package}/${file} DEPENDS tenon/${file}
     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/tenon/${file} ${package}/${file})
   list(APPEND copies ${package}/${file})

@@ -27,6 +27,8 @@ nb::object Decode(std::string_view text, const char* errors) {
 // For people to read.
 nb::object Text(std::string_view text) { return Decode(text, "backslashreplace"); }
 
+std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 template <class T, class Convert>
 nb::list ToList(const T& items, Convert convert) {
   nb::list list;
@@ -231,4 +233,11 @@ NB_MODULE(_native, module) {
       .def("run", Run);
   module.def("open_session", Open);
   module.def("version", Version);
+  module.def("register_plugin_file",
+             [](const nb::bytes& path) { RegisterPluginFile(ToString(path)); });
+  module.def("add_plugin_folder", [](const nb::bytes& path) { AddPluginFolder(ToString(path)); });
+  module.def("plugin_folders", [] {
+    return ToList(PluginFolders(),
+                  [](const std::string& path) { return nb::bytes(path.data(), path.size()); });
+  });
 }

@@ -11,6 +11,7 @@ from tenon._errors import (
     NoSuchFile,
     NotImplemented,
 )
+from tenon._plugins import add_plugin_folder, plugin_folders, register_plugin_file
 from tenon._session import GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions, Step
 
 __version__ = _native.version()
@@ -29,4 +30,7 @@ __all__ = [
     "NotImplemented",
     "SessionOptions",
     "Step",
+    "add_plugin_folder",
+    "plugin_folders",
+    "register_plugin_file",
 ]
