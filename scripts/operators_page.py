@@ -107,9 +107,12 @@ def write_page(program: Path) -> str:
     supports, forms = read_supports(program), read_forms()
     tables: dict[str, list[str]] = defaultdict(list)
     unrun = []
+    library_domains: dict[tuple[str, str], list[str]] = defaultdict(list)
     for key in sorted(supports.keys() | forms.keys(), key=lambda key: (key[0], key[1].lower())):
         domain, name = key[0] or "ai.onnx", key[1]
-        if cells := describe(key, forms.get(key, []), supports.get(key)):
+        if key not in forms and supports[key].plugin not in PROVIDERS:
+            library_domains[name, supports[key].plugin].append(f"`{domain}`")
+        elif cells := describe(key, forms.get(key, []), supports.get(key)):
             tables[domain].append(f"| {' | '.join([name, *cells])} |\n")
         else:
             unrun.append(f"- {name} (`{domain}`)\n")
@@ -120,6 +123,14 @@ def write_page(program: Path) -> str:
         sections.append("## Run by nobody\n\n" + "".join(unrun))
     heading = "| Operator | Opsets | Element types | Run by |\n|---|---|---|---|\n"
     sections += [f"## `{domain}`\n\n{heading}{''.join(rows)}" for domain, rows in tables.items()]
+    sections.append(
+        "## Defined by [operator libraries](operator-libraries.md)\n\n"
+        "| Operator | Domains | Run by |\n|---|---|---|\n"
+        + "".join(
+            f"| {name} | {', '.join(domains)} | {library} |\n"
+            for (name, library), domains in library_domains.items()
+        )
+    )
     return "\n".join(sections)
 
 
