@@ -91,8 +91,8 @@ class Sdk:
         """Builds one file with pkg-config's flags. `compiler` is a command, as a list."""
         launcher = ["ccache"] if shutil.which("ccache") else []
         compiled = f"{output}.o"
-        flags = [*WARNINGS, *self.pkg_config("--cflags", package)]
-        self.run(*launcher, *compiler, *flags, "-c", source, "-o", compiled)
+        flags = [*WARNINGS, *compiler[1:], *self.pkg_config("--cflags", package)]
+        self.run(*launcher, compiler[0], *flags, "-c", source, "-o", compiled)
         libraries = self.pkg_config("--libs", package)
         self.run(compiler[0], compiled, *link_flags, *libraries, "-o", output)
         return output
