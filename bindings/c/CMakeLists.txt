@@ -1,6 +1,17 @@
 add_library(tenon SHARED
-  additions.cc environment.cc memory.cc metadata.cc options.cc session.cc status.cc table.cc
-  profiling.cc type_info.cc value.cc)
+  additions.cc
+  allocator.cc
+  environment.cc
+  io_binding.cc
+  memory_info.cc
+  metadata.cc
+  options.cc
+  profiling.cc
+  session.cc
+  status.cc
+  table.cc
+  type_info.cc
+  value.cc)
 target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 # Once installed, the C++ headers lie beside the C ones.
 target_compile_features(tenon INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)

@@ -4,6 +4,7 @@
 #include "api.h"
 #include "host/provider_request.h"
 #include "host/registry.h"
+#include "session/streams.h"
 #include "snapshot.h"
 
 namespace tenon::capi {
@@ -130,7 +131,8 @@ Status SessionOptionsReplaceValue(OrtSessionOptions* options, const char* name,
                                   const OrtValue* tensor) {
   TENON_REQUIRE(options, name, tensor);
   TENON_CHECK(RequireTensor(*tensor));
-  TENON_TRY(core::Value copy, tensor->core.Clone());
+  TENON_TRY(core::Value copy, core::Value::Allocate(tensor->core.type(), tensor->core.shape()));
+  TENON_CHECK(core::CopyTensorNow(copy, tensor->core));
   options->core.replaced_values.insert_or_assign(name, std::move(copy));
   return {};
 }

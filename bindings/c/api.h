@@ -114,14 +114,20 @@ void StartProfiling(OrtSession& session, const OrtSessionOptions& options, std::
 Status RunAndProfile(const OrtSession& session, core::RunArguments& arguments,
                      core::RunOptions options, std::string_view tag);
 
-// ---- memory.cc ----------------------------------------------------------------------------------
+// ---- memory_info.cc -----------------------------------------------------------------------------
 
-const OrtMemoryInfo& HostMemory();
-Status RequireHostMemory(const OrtMemoryInfo& memory);
+const core::Location& LocationOf(const OrtMemoryInfo& memory);
+// Valid for the life of the process.
+const OrtMemoryInfo& MemoryInfoOf(const core::Location& location);
+
+// ---- allocator.cc -------------------------------------------------------------------------------
+
 // For tensors. `allocator` must outlive the result.
 Result<std::shared_ptr<core::Allocator>> ToCore(OrtAllocator& allocator);
 
 OrtAllocator& DefaultAllocator();
+// Fails if the allocator is a device's.
+Result<void*> AllocateOnHost(OrtAllocator& allocator, size_t size);
 // Copies that the caller frees with `allocator`. No texts give a null array.
 Status CopyText(std::string_view text, OrtAllocator& allocator, char*& out);
 Status CopyTexts(std::span<const std::string_view> texts, OrtAllocator& allocator, char**& out);
@@ -150,6 +156,9 @@ std::string ExternalDataFolder(const OrtSessionOptions& options);
 // ---- session.cc ---------------------------------------------------------------------------------
 
 core::ModelSource SourceInMemory(const void* bytes, size_t size, std::string external_data_folder);
+
+Status Execute(const OrtSession& session, const OrtRunOptions* options,
+               core::RunArguments& arguments, std::span<int64_t> step_nanoseconds = {});
 
 Status RunTimed(OrtSession* session, const OrtRunOptions* options, const char* const* input_names,
                 const OrtValue* const* inputs, size_t input_count, const char* const* output_names,

@@ -1,5 +1,4 @@
 // Session options, run options, and the key-value pairs in which newer calls pass options.
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -9,7 +8,6 @@
 #include "api.h"
 #include "base/log.h"
 #include "host/provider_request.h"
-#include "host/registry.h"
 
 struct OrtKeyValuePairs {
   std::map<std::string, std::string, std::less<>> entries;
@@ -72,13 +70,11 @@ Result<core::SessionOptions> ResolveOptions(const OrtSessionOptions& options) {
   if (const char* list = std::getenv("TENON_PROVIDERS"); list != nullptr && *list != '\0') {
     TENON_TRY(providers, core::ParseProviderList(list).In("TENON_PROVIDERS"));
   }
-  const bool listed = std::any_of(providers.begin(), providers.end(), [](const auto& provider) {
-    return core::CanonicalProviderName(provider.name) == kFallbackProvider;
-  });
-  if (!listed && ConfigEntry(options, kNoFallbackKey) != "1") {
-    providers.push_back({kFallbackProvider, {}});
+  resolved.fallback = kFallbackProvider;
+  resolved.forbid_fallback = ConfigEntry(options, kNoFallbackKey) == "1";
+  if (providers.empty() && resolved.forbid_fallback) {
+    return InvalidArgument("{} is set, and no provider is", kNoFallbackKey);
   }
-  if (providers.empty()) return InvalidArgument("{} is set, and no provider is", kNoFallbackKey);
   return resolved;
 }
 

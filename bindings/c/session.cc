@@ -81,9 +81,10 @@ class Arguments final : public core::RunArguments {
   size_t output_count_;
 };
 
-Status Execute(const OrtSession& session, const OrtRunOptions* options, Arguments& arguments,
-               std::span<int64_t> step_nanoseconds) {
-  TENON_CHECK(arguments.Check());
+}  // namespace
+
+Status Execute(const OrtSession& session, const OrtRunOptions* options,
+               core::RunArguments& arguments, std::span<int64_t> step_nanoseconds) {
   if (options != nullptr && !options->tag.empty() && core::IsLogged(TENON_LOG_INFO)) {
     core::Log(TENON_LOG_INFO, "session", Format("starting run \"{}\"", options->tag));
   }
@@ -92,8 +93,6 @@ Status Execute(const OrtSession& session, const OrtRunOptions* options, Argument
                         .step_nanoseconds = step_nanoseconds},
                        options != nullptr ? options->tag : std::string_view());
 }
-
-}  // namespace
 
 core::ModelSource SourceInMemory(const void* bytes, size_t size, std::string external_data_folder) {
   return {.bytes = std::span(static_cast<const std::byte*>(bytes), size),
@@ -121,7 +120,8 @@ Status Run(OrtSession* session, const OrtRunOptions* options, const char* const*
            size_t output_count, OrtValue** outputs) {
   TENON_REQUIRE(session);
   Arguments arguments(input_names, inputs, input_count, output_names, output_count, outputs);
-  return Execute(*session, options, arguments, {});
+  TENON_CHECK(arguments.Check());
+  return Execute(*session, options, arguments);
 }
 
 Status RunTimed(OrtSession* session, const OrtRunOptions* options, const char* const* input_names,
@@ -135,6 +135,7 @@ Status RunTimed(OrtSession* session, const OrtRunOptions* options, const char* c
   }
   std::fill_n(step_nanoseconds, step_count, 0);
   Arguments arguments(input_names, inputs, input_count, output_names, output_count, outputs);
+  TENON_CHECK(arguments.Check());
   return Execute(*session, options, arguments, {step_nanoseconds, step_count});
 }
 

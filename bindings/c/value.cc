@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "api.h"
+#include "session/signature.h"
+#include "session/streams.h"
 
 namespace tenon::capi {
 namespace {
@@ -57,7 +59,7 @@ Result<core::Value> Copy(const core::Value& value, OrtAllocator& allocator) {
   if (!value.is_tensor()) return value;
   TENON_TRY(const auto source, ToCore(allocator));
   TENON_TRY(core::Value copy, core::Value::Allocate(value.type(), value.shape(), source));
-  copy.CopyElementsFrom(value.data());
+  TENON_CHECK(core::CopyTensorNow(copy, value));
   return copy;
 }
 
@@ -163,8 +165,8 @@ Status CreateTensorWithDataAsOrtValue(const OrtMemoryInfo* memory, void* data, s
                                       ONNXTensorElementDataType type, OrtValue** out) {
   TENON_REQUIRE(memory, out);
   TENON_REQUIRE_ARRAY(dims, rank);
-  TENON_CHECK(RequireHostMemory(*memory));
-  TENON_TRY(core::Value tensor, core::Value::Borrow(ToCore(type), {dims, rank}, data, size));
+  TENON_TRY(core::Value tensor,
+            core::Value::Borrow(ToCore(type), {dims, rank}, data, size, LocationOf(*memory)));
   TENON_CHECK(CheckAlignment(tensor));
   *out = new OrtValue{std::move(tensor)};
   return {};
@@ -194,7 +196,7 @@ Status GetTensorSizeInBytes(const OrtValue* value, size_t* out) {
 Status GetTensorMemoryInfo(const OrtValue* value, const OrtMemoryInfo** out) {
   TENON_REQUIRE(value, out);
   TENON_CHECK(RequireTensor(*value));
-  *out = &HostMemory();
+  *out = &MemoryInfoOf(value->core.location());
   return {};
 }
 
@@ -227,6 +229,28 @@ Status TensorAt(OrtValue* value, const int64_t* indices, size_t rank, void** out
   int64_t offset = 0;
   for (size_t i = 0; i < rank; ++i) offset = offset * shape[i] + indices[i];
   *out = tensor.data<std::byte>() + ByteSize(tensor.type(), offset);
+  return {};
+}
+
+// Nothing is copied unless every pair fits.
+Status CopyTensors(const OrtEnv* env, const OrtValue* const* sources, OrtValue* const* destinations,
+                   OrtSyncStream* stream, size_t count) {
+  TENON_REQUIRE(env);
+  if (stream != nullptr) return NotImplemented("copying on a program's stream is not implemented");
+  for (size_t i = 0; i < count; ++i) {
+    TENON_REQUIRE(sources, destinations);
+    TENON_REQUIRE(sources[i], destinations[i]);
+    TENON_CHECK(RequireTensor(*sources[i]).In("source {}", i));
+    const core::Value& from = sources[i]->core;
+    const core::Value& to = destinations[i]->core;
+    if (!to.is_tensor() || to.type() != from.type() || !SameShape(to.shape(), from.shape())) {
+      return InvalidArgument("destination {}: expected {}, found {}", i, core::Describe(from),
+                             core::Describe(to));
+    }
+  }
+  for (size_t i = 0; i < count; ++i) {
+    TENON_CHECK(core::CopyTensorNow(destinations[i]->core, sources[i]->core).In("tensor {}", i));
+  }
   return {};
 }
 
@@ -313,6 +337,10 @@ Status CreateValue(const OrtValue* const* items, size_t count, ONNXType kind, Or
   std::vector<core::Value> copies(count);
   for (size_t i = 0; i < count; ++i) {
     TENON_REQUIRE(items[i]);
+    if (const core::Location& location = items[i]->core.location(); !location.is_host()) {
+      return InvalidArgument("item {}: expected it in host memory, found it on {}", i,
+                             location.Describe());
+    }
     TENON_TRY(copies[i], items[i]->core.Clone());
   }
   TENON_TRY(core::Value value, (kind == ONNX_TYPE_MAP ? MakeMap : MakeSequence)(std::move(copies)));

@@ -12,6 +12,9 @@ std::string Printable(std::string_view text);
 
 std::string LowerCase(std::string_view ascii);
 
+// Without the white space at its ends.
+std::string_view Trimmed(std::string_view text);
+
 // The pieces between separators, without those that are empty.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 

@@ -6,19 +6,17 @@
 #include "base/text.h"
 
 namespace tenon::core {
-namespace {
 
 DeclaredType Declare(const Type& type) {
   DeclaredType declared{.kind = type.kind, .element_type = type.element_type};
   if (type.dims) {
     declared.shape.emplace();
-    for (const int64_t dim : *type.dims) declared.shape->push_back({.size = dim});
+    for (const int64_t dim : *type.dims)
+      declared.shape->push_back({.size = std::max<int64_t>(dim, -1)});
   }
   for (const Type& item : type.item) declared.item.push_back(Declare(item));
   return declared;
 }
-
-}  // namespace
 
 std::string Describe(const DeclaredType& type) {
   if (type.kind != ValueKind::kTensor) {
@@ -133,7 +131,7 @@ Status SortNodes(Graph& graph) {
   return {};
 }
 
-void RemoveDeadNodes(Graph& graph) {
+std::vector<Node> RemoveDeadNodes(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   for (const ValueId output : graph.outputs) needed[output] = true;
   const auto is_dead = [&](const Node& node) {
@@ -144,10 +142,14 @@ void RemoveDeadNodes(Graph& graph) {
     if (is_dead(*node)) continue;
     for (const ValueId read : node->Reads()) needed[read] = true;
   }
-  std::erase_if(graph.nodes, is_dead);
+  std::vector<Node> dead;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    (is_dead(node) ? dead : graph.nodes).push_back(std::move(node));
+  }
   for (size_t value = 0; value < graph.values.size(); ++value) {
     if (!needed[value]) graph.values[value].constant.reset();
   }
+  return dead;
 }
 
 }  // namespace tenon::core

@@ -41,6 +41,8 @@ struct Type {
 
 // Such as "float32[?, 3]" or "sequence<int64>".
 std::string Describe(const Type& type);
+// With its sizes, and no names for the other dimensions.
+DeclaredType Declare(const Type& type);
 // The kinds and element types of a declaration, without its shapes.
 Type WithoutShape(const DeclaredType& declared);
 Type WithoutShape(Type type);
@@ -152,7 +154,8 @@ struct Graph {
 // Puts each node after those that it depends on. An order that is already right is kept.
 Status SortNodes(Graph& graph);
 
-// Removes the nodes that no output depends on, and lets go of the constants that nobody reads.
-void RemoveDeadNodes(Graph& graph);
+// Removes and returns the nodes that no output depends on, and lets go of the constants that nobody
+// reads.
+std::vector<Node> RemoveDeadNodes(Graph& graph);
 
 }  // namespace tenon::core

@@ -82,6 +82,21 @@ Result<ValueId> FindValue(const Graph& graph, std::string_view name) {
   return InvalidArgument("the model has no value {}; {}", Quoted(name), AdviceOn(graph, name));
 }
 
+Status AddOutputs(Graph& graph, const std::vector<std::string>& names, ResolveOptions options,
+                  std::vector<DeclaredValue>& declared) {
+  if (names.empty()) return {};
+  // First, so that the values within functions exist, and each value has its true type.
+  options.simplify = false;
+  TENON_CHECK(Resolve(graph, options));
+  for (const std::string& name : names) {
+    if (std::ranges::count(declared, name, &DeclaredValue::name) > 0) continue;
+    TENON_TRY(const ValueId value, FindValue(graph, name));
+    graph.outputs.push_back(value);
+    declared.push_back({name, Declare(graph.values[value].type)});
+  }
+  return {};
+}
+
 Status ReplaceValues(Graph& graph, const std::map<std::string, Value>& tensors) {
   if (tensors.empty()) return {};
   std::vector<ValueId> replacements(graph.values.size());

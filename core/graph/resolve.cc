@@ -85,7 +85,8 @@ class Resolver {
         return status.In("{}", Label(node));
       }
     }
-    if (simplifier_ && unknown_.empty()) simplifier_->Finish();
+    if (!simplifier_ || !unknown_.empty()) return {};
+    for (const Node& node : simplifier_->Finish()) NoteRemoved(node, "unused");
     return {};
   }
 
@@ -124,12 +125,21 @@ class Resolver {
     for (const ValueId output : node.outputs) {
       if (output != kNoValue) NameUnknownDims(output);
     }
-    if (!may_simplify || !simplifier_->Absorb(node)) graph_.nodes.push_back(std::move(node));
+    if (const char* fate = may_simplify ? simplifier_->Absorb(node) : nullptr) {
+      NoteRemoved(node, fate);
+    } else {
+      graph_.nodes.push_back(std::move(node));
+    }
     return {};
+  }
+
+  void NoteRemoved(const Node& node, const char* fate) const {
+    if (options_.removed != nullptr) options_.removed->emplace_back(node, fate);
   }
 
   Status VisitCall(Node& call) {
     TENON_TRY(std::vector<Node> nodes, Inline(graph_, call));
+    NoteRemoved(call, "expanded");
     Enqueue(std::move(nodes));
     if (simplifier_) simplifier_->ReleaseInputs(call);
     return {};

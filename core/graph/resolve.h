@@ -28,6 +28,17 @@ class OperatorCatalog {
 // Runs a resolved graph that has one node, whose inputs are all constants, and gives its outputs.
 using Folder = std::function<Result<std::vector<Value>>(Graph one_node_graph)>;
 
+// A node that left its graph.
+struct RemovedNode {
+  RemovedNode(const Node& node, const char* why)
+      : name(node.name), domain(node.domain), op_type(node.op_type), fate(why) {}
+
+  std::string name;
+  std::string domain;
+  std::string op_type;
+  const char* fate;  // As TenonNodeReport's.
+};
+
 struct ResolveOptions {
   // Fixes the inputs' dimensions of these names. A name that no input has is ignored.
   std::map<std::string, int64_t> fixed_dims;
@@ -38,6 +49,7 @@ struct ResolveOptions {
   // Reads an opset that is newer than any we know as the newest that we do.
   bool allow_newer_opsets = false;
   Folder fold;  // Optional. A node that it fails on stays in the graph.
+  std::vector<RemovedNode>* removed = nullptr;  // Optional. It is appended to.
 };
 
 // Afterwards no call is left, each node has its version, and each dimension of a tensor of known

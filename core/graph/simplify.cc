@@ -146,31 +146,35 @@ void Simplifier::Redirect(Node& node) const {
   for (ValueId& capture : node.captures) capture = replacements_[capture];
 }
 
-bool Simplifier::Absorb(const Node& node) {
+const char* Simplifier::Absorb(const Node& node) {
   const std::vector<ValueId> outputs = OutputsOf(node);
   // Folding for nobody would be wasted work. Finish removes the node.
   if (std::all_of(outputs.begin(), outputs.end(),
                   [&](ValueId output) { return reader_counts_[output] == 0; })) {
-    return false;
+    return nullptr;
   }
+  const char* fate = "folded";
   if (ForwardsItsInput(node)) {
     Replace(node.outputs[0], node.inputs[0]);
+    fate = "merged";
   } else if (!IsPure(node)) {
-    return false;
+    return nullptr;
   } else if (!TakeKnownContent(node)) {
     std::vector<ValueId>& earlier_outputs = computations_[ComputationOf(graph_, node)];
-    if (!MergeWith(node, earlier_outputs)) {
+    if (MergeWith(node, earlier_outputs)) {
+      fate = "merged";
+    } else {
       earlier_outputs = outputs;
-      if (!Fold(node)) return false;
+      if (!Fold(node)) return nullptr;
     }
   }
   ReleaseInputs(node);
-  return true;
+  return fate;
 }
 
-void Simplifier::Finish() {
+std::vector<Node> Simplifier::Finish() {
   for (ValueId& output : graph_.outputs) output = replacements_[output];
-  RemoveDeadNodes(graph_);
+  return RemoveDeadNodes(graph_);
 }
 
 bool Simplifier::ForwardsItsInput(const Node& node) const {

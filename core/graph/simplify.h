@@ -26,11 +26,11 @@ class Simplifier {
   bool ChooseBranch(Node& node);
   // For a node that leaves the graph in another way than through Absorb.
   void ReleaseInputs(const Node& node);
-  // For a redirected and resolved node that ONNX defines. Says whether the graph can do without it,
-  // because other values or constants now stand for its outputs.
-  bool Absorb(const Node& node);
-  // Redirects the graph's outputs, and removes what is dead.
-  void Finish();
+  // For a redirected and resolved node that ONNX defines. Null if the graph needs it. Otherwise
+  // other values or constants now stand for its outputs, and the result is its RemovedNode::fate.
+  const char* Absorb(const Node& node);
+  // Redirects the graph's outputs, and removes the dead nodes, which it returns.
+  std::vector<Node> Finish();
 
  private:
   bool ForwardsItsInput(const Node& node) const;

@@ -1,6 +1,8 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
 
 add_library(tenon_core_host STATIC
+  device.cc
+  exclusions.cc
   graph_view.cc
   host_table.cc
   loader.cc

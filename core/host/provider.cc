@@ -30,41 +30,46 @@ Result<std::string> CheckedValue(const TenonOption& option, const std::string& v
   return value;
 }
 
-// One value for each of the factory's options.
+// The options that every provider has, and that the host reads itself.
+constexpr TenonOption kHostOptions[] = {
+    {.name = "fallback", .type = TENON_OPTION_BOOL, .default_value = "true"},
+    {.name = Exclusion::kOperatorsOption.data(), .default_value = ""},
+    {.name = Exclusion::kNodesOption.data(), .default_value = ""},
+};
+
+// One value for each of the factory's options, and then for each of the host's.
 Result<std::vector<std::string>> OptionValues(const TenonProviderFactory& factory,
                                               const ProviderRequest& request) {
-  const std::span options(factory.options, factory.option_count);
+  std::vector<const TenonOption*> options(factory.options, factory.options + factory.option_count);
+  const auto find = [&](std::string_view name) {
+    return std::ranges::find_if(options, [&](const TenonOption* known) {
+      return name == known->name || (known->alias != nullptr && name == known->alias);
+    });
+  };
+  for (const TenonOption& option : kHostOptions) {
+    if (find(option.name) != options.end())
+      return Misuse("the option \"{}\" is the host's", option.name);
+    options.push_back(&option);
+  }
   std::vector<std::string> values;
   std::string names;
   for (const TenonOption* option : options) {
     values.emplace_back(option->default_value);
-    AppendItem(names, option->name);
+    AppendItem(names,
+               option->alias ? Format("{} (or {})", option->name, option->alias) : option->name);
   }
-  for (const auto& given : request.options) {
-    const auto option = std::ranges::find_if(
-        options, [&](const TenonOption* known) { return given.first == known->name; });
+  for (const auto& [name, value] : request.options) {
+    const auto option = find(name);
     if (option == options.end()) {
-      return InvalidArgument("unknown option \"{}\"; its options are: {}", given.first,
-                             names.empty() ? "none" : names);
+      return InvalidArgument("unknown option \"{}\"; its options are: {}", name, names);
     }
-    values[option - options.begin()] = given.second;
+    values[option - options.begin()] = value;
   }
   for (size_t i = 0; i < values.size(); ++i) {
     TENON_TRY(values[i],
               CheckedValue(*options[i], values[i]).In("option \"{}\"", options[i]->name));
   }
   return values;
-}
-
-Result<const TenonProvider*> Instantiate(const TenonProviderFactory& factory,
-                                         const ProviderRequest& request) {
-  TENON_TRY(const std::vector<std::string> values, OptionValues(factory, request));
-  std::vector<const char*> pointers(values.size());
-  std::ranges::transform(values, pointers.begin(), [](const auto& value) { return value.c_str(); });
-  const TenonProvider* table = nullptr;
-  TENON_CHECK(FromError(factory.create(factory.state, pointers.data(), &table)));
-  TENON_CHECK(CheckStruct(table));
-  return table;
 }
 
 Status CheckFunctions(const TenonProvider& table) {
@@ -75,7 +80,11 @@ Status CheckFunctions(const TenonProvider& table) {
   const bool complete = device->memory_name && device->allocate && device->free &&
                         device->create_stream && device->release_stream && device->copy &&
                         device->synchronize;
-  return complete ? Status() : Misuse("the device lacks a name or a function");
+  if (!complete) return Misuse("the device lacks a name or a function");
+  const bool events[] = {device->create_event != nullptr, device->release_event != nullptr,
+                         device->record_event != nullptr, device->wait_for_event != nullptr};
+  if (std::ranges::count(events, events[0]) == std::ssize(events)) return {};
+  return Misuse("the device has some of the functions for events, but not all");
 }
 
 }  // namespace
@@ -84,48 +93,31 @@ Result<std::shared_ptr<const Provider>> Provider::Create(const ProviderRequest& 
   std::shared_ptr<Provider> provider(new Provider);
   provider->name_ = CanonicalProviderName(request.name);
   TENON_TRY(provider->plugin_, OpenProvider(request.name));
-  const std::string context = Format("provider \"{}\"", provider->name_);
-  TENON_TRY(provider->table_, Instantiate(*provider->plugin_->provider, request).In("{}", context));
-  TENON_CHECK(CheckFunctions(*provider->table_).In("{}", context));
+  TENON_CHECK(provider->Instantiate(request).In("provider \"{}\"", provider->name_));
   return provider;
+}
+
+Status Provider::Instantiate(const ProviderRequest& request) {
+  const TenonProviderFactory& factory = *plugin_->provider;
+  TENON_TRY(const std::vector<std::string> values, OptionValues(factory, request));
+  const auto for_host = std::span(values).subspan(factory.option_count);
+  forbids_fallback_ = for_host[0] == "0";
+  exclusions_ = ParseExclusions(Exclusion::kOperatorsOption, for_host[1]);
+  for (Exclusion& exclusion : ParseExclusions(Exclusion::kNodesOption, for_host[2])) {
+    exclusions_.push_back(std::move(exclusion));
+  }
+
+  std::vector<const char*> pointers(values.size());
+  std::ranges::transform(values, pointers.begin(), [](const auto& value) { return value.c_str(); });
+  const TenonProvider* table = nullptr;
+  TENON_CHECK(FromError(factory.create(factory.state, pointers.data(), &table)));
+  TENON_CHECK(CheckStruct(table));
+  table_ = table;
+  return CheckFunctions(*table_);
 }
 
 Provider::~Provider() {
   if (table_ != nullptr && table_->release != nullptr) table_->release(table_->state);
-}
-
-Device::Device(std::shared_ptr<const Provider> provider)
-    : provider_(std::move(provider)), table_(*provider_->table().device) {}
-
-bool Device::IsSameAs(const TenonDevice& other) const {
-  return other.index == table_.index && std::string_view(other.memory_name) == table_.memory_name;
-}
-
-Result<void*> Device::Allocate(size_t size) {
-  void* address = nullptr;
-  TENON_CHECK(FromError(table_.allocate(table_.state, std::max<size_t>(size, 1), &address))
-                  .In("allocating {} bytes on {}", size, table_.memory_name));
-  if (address == nullptr) return Misuse("allocate gave neither memory nor an error");
-  return address;
-}
-
-void Device::Free(void* address) noexcept { table_.free(table_.state, address); }
-
-Result<Device::Stream> Device::CreateStream() const {
-  void* stream = nullptr;
-  TENON_CHECK(FromError(table_.create_stream(table_.state, &stream)));
-  return Stream(stream, [this](void* ended) { table_.release_stream(table_.state, ended); });
-}
-
-Status Device::Synchronize(void* stream) const {
-  return FromError(table_.synchronize(table_.state, stream));
-}
-
-Status Device::Copy(void* stream, TenonCopyDirection direction, void* destination,
-                    const void* source, size_t size) const {
-  if (size == 0) return {};
-  TENON_CHECK(FromError(table_.copy(table_.state, stream, direction, destination, source, size)));
-  return direction == TENON_COPY_ON_DEVICE ? Status() : Synchronize(stream);
 }
 
 }  // namespace tenon::core

@@ -1,4 +1,4 @@
-// A provider as configured for one session, and its device.
+// A provider as configured for one session.
 #pragma once
 
 #include <tenon/plugin.h>
@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "host/exclusions.h"
 #include "host/provider_request.h"
-#include "memory/allocator.h"
 
 namespace tenon::core {
 
@@ -26,40 +26,22 @@ class Provider {
     return (plugin_->provider->flags & TENON_PROVIDER_COMPUTES_SHAPES) != 0;
   }
 
+  // From the options that every provider has.
+  bool forbids_fallback() const { return forbids_fallback_; }
+  const std::vector<Exclusion>& exclusions() const { return exclusions_; }
+
  private:
   Provider() = default;
+  Status Instantiate(const ProviderRequest& request);
 
   std::string name_;
   const TenonPlugin* plugin_ = nullptr;
   const TenonProvider* table_ = nullptr;
+  bool forbids_fallback_ = false;
+  std::vector<Exclusion> exclusions_;
 };
 
 // In order of preference.
 using Providers = std::vector<std::shared_ptr<const Provider>>;
-
-// The device of a provider that has one. It keeps the provider alive. Any thread may call.
-class Device final : public Allocator {
- public:
-  // Owns a stream. The device must outlive it.
-  using Stream = std::shared_ptr<void>;
-
-  explicit Device(std::shared_ptr<const Provider> provider);
-
-  // Whether values and streams of this device serve `other` too.
-  bool IsSameAs(const TenonDevice& other) const;
-
-  Result<void*> Allocate(size_t size) override;
-  void Free(void* address) noexcept override;
-
-  Result<Stream> CreateStream() const;
-  Status Synchronize(void* stream) const;
-  // Ordered with the stream's other work. If one side is the host, it is complete on return.
-  Status Copy(void* stream, TenonCopyDirection direction, void* destination, const void* source,
-              size_t size) const;
-
- private:
-  std::shared_ptr<const Provider> provider_;
-  const TenonDevice& table_;
-};
 
 }  // namespace tenon::core

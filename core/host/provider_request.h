@@ -14,7 +14,8 @@ struct ProviderRequest {
   std::vector<std::pair<std::string, std::string>> options;
 };
 
-// Reads "name:key=value:key=value,name", the form of TENON_PROVIDERS.
+// Reads "name:key=value:key=value,name", the form of TENON_PROVIDERS. A backslash makes a comma,
+// a colon or a backslash after it a part of the text.
 Result<std::vector<ProviderRequest>> ParseProviderList(std::string_view text);
 
 }  // namespace tenon::core

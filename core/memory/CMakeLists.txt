@@ -1,2 +1,3 @@
-add_library(tenon_core_memory STATIC allocator.cc buffer_planner.cc stacking.cc value.cc)
+add_library(tenon_core_memory STATIC
+  allocator.cc buffer_planner.cc location.cc stacking.cc value.cc)
 target_link_libraries(tenon_core_memory PUBLIC tenon_core_base PRIVATE tenon_options)

@@ -6,12 +6,15 @@
 #include <cstddef>
 #include <memory>
 
+#include "memory/location.h"
+
 namespace tenon::core {
 
 // Any thread may call.
 class Allocator {
  public:
   virtual ~Allocator() = default;
+  virtual const Location& location() const { return Location::Host(); }
   // Never null, even for size 0. Tenon's own allocators align to TENON_ALIGNMENT.
   virtual Result<void*> Allocate(size_t size) = 0;
   virtual void Free(void* address) noexcept = 0;

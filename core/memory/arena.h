@@ -12,10 +12,10 @@ class Arena {
  public:
   explicit Arena(std::shared_ptr<Allocator> allocator) : allocator_(std::move(allocator)) {}
 
-  // The content is lost when it grows.
+  // The content is lost when it grows. On a device it is null until something is needed.
   Result<std::byte*> Reserve(size_t size) {
     needed_in_run_ = std::max(needed_in_run_, size);
-    if (size > buffer_.size() || buffer_.data() == nullptr) {
+    if (size > buffer_.size() || (buffer_.data() == nullptr && allocator_->location().is_host())) {
       buffer_ = {};  // First, so that the two never exist together.
       TENON_TRY(buffer_, Buffer::Allocate(size, allocator_));
     }

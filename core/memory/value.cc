@@ -29,6 +29,12 @@ Result<Value> Value::Allocate(ElementType type, Dims shape,
                               const std::shared_ptr<Allocator>& allocator) {
   TENON_TRY(const size_t size, CheckedByteSize(type, shape));
   Value value;
+  if (const Location& location = allocator->location(); !location.is_host()) {
+    if (type == ElementType::kString) {
+      return InvalidArgument("a string tensor cannot lie on {}", location.Describe());
+    }
+    value.device_ = &location;
+  }
   value.kind_ = ValueKind::kTensor;
   value.type_ = type;
   value.shape_ = ToShape(shape);
@@ -42,7 +48,8 @@ Result<Value> Value::Allocate(ElementType type, Dims shape,
   return value;
 }
 
-Result<Value> Value::Borrow(ElementType type, Dims shape, void* data, size_t size) {
+Result<Value> Value::Borrow(ElementType type, Dims shape, void* data, size_t size,
+                            const Location& location) {
   if (type == ElementType::kString) {
     return InvalidArgument("a string tensor cannot lie in the caller's memory");
   }
@@ -56,6 +63,7 @@ Result<Value> Value::Borrow(ElementType type, Dims shape, void* data, size_t siz
   value.type_ = type;
   value.shape_ = ToShape(shape);
   value.data_ = data;
+  if (!location.is_host()) value.device_ = &location;
   return value;
 }
 
@@ -96,6 +104,7 @@ Value Value::View(ElementType type, Dims shape, size_t byte_offset) const {
   view.type_ = type;
   view.shape_ = ToShape(shape);
   view.data_ = data<std::byte>() + byte_offset;
+  view.device_ = device_;
   view.storage_ = storage_;
   return view;
 }

@@ -22,7 +22,8 @@ class Value {
   static Result<Value> Allocate(ElementType type, Dims shape,
                                 const std::shared_ptr<Allocator>& allocator = HostAllocator());
   // A tensor of numbers over `size` bytes that the caller keeps alive. Fails if they are too few.
-  static Result<Value> Borrow(ElementType type, Dims shape, void* data, size_t size);
+  static Result<Value> Borrow(ElementType type, Dims shape, void* data, size_t size,
+                              const Location& location = Location::Host());
   static Value Sequence(std::vector<Value> members);
   static Value Map(Value keys, Value values);
 
@@ -31,6 +32,11 @@ class Value {
   bool is_none() const { return kind_ == ValueKind::kOptional; }
   // A sequence's members, or a map's keys and values.
   const std::vector<Value>& items() const { return items_; }
+
+  bool holds_numbers() const { return is_tensor() && type_ != ElementType::kString; }
+  bool is_borrowed() const { return is_tensor() && storage_ == nullptr; }
+  // Only a tensor of numbers can lie on a device, and no sequence or map holds one that does.
+  const Location& location() const { return device_ != nullptr ? *device_ : Location::Host(); }
 
   ElementType type() const { return type_; }
   Dims shape() const { return shape_; }
@@ -51,7 +57,8 @@ class Value {
   Value View(ElementType type, Dims shape, size_t byte_offset) const;
   // A copy that shares nothing. For values in host memory.
   Result<Value> Clone() const;
-  // A value that may outlive any lender: it shares what this one owns, and copies what it borrows.
+  // A value that may outlive any lender: it shares what this one owns, and copies what it borrows,
+  // which must be in host memory.
   Result<Value> Retain() const;
   // Overwrites every element, from as many at `source`. For tensors in host memory.
   void CopyElementsFrom(const void* source) const;
@@ -65,6 +72,7 @@ class Value {
   ElementType type_ = ElementType::kUndefined;
   Shape shape_;
   void* data_ = nullptr;
+  const Location* device_ = nullptr;
   std::shared_ptr<Storage> storage_;
   std::vector<Value> items_;
 };

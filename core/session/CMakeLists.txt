@@ -2,13 +2,17 @@ add_library(tenon_core STATIC
   assembler.cc
   compiler.cc
   control_flow.cc
+  explanation.cc
   frame.cc
+  partition_builder.cc
   partitioner.cc
   placement.cc
   plan.cc
   profiler.cc
+  provider_choice.cc
   session.cc
   signature.cc
   stage.cc
-  step_run.cc)
+  step_run.cc
+  streams.cc)
 target_link_libraries(tenon_core PUBLIC tenon_core_host PRIVATE tenon_options)

@@ -1,42 +1,17 @@
 #include "session/assembler.h"
 
-#include <tenon/plugin/tensor.h>
-
 #include <algorithm>
 
 #include "base/abi_error.h"
 #include "host/calls.h"
 #include "host/value_view.h"
+#include "session/streams.h"
 
 namespace tenon::core {
 namespace {
 
-struct Transfer {
-  const Device& device;
-  TenonCopyDirection direction;
-};
-
-TenonError* RunTransfer(void* state, const TenonRunContext* context) {
-  const auto& [device, direction] = *static_cast<const Transfer*>(state);
-  const plugin::Tensor source(context->inputs[0]);
-  return ToError(device.Copy(context->stream, direction, context->outputs[0]->data, source.data(),
-                             source.byte_size()));
-}
-
-TenonError* PrepareTransfer(void* state, const TenonPrepareContext* context) {
-  const TenonTask task{.struct_size = sizeof(TenonTask), .state = state, .run = RunTransfer};
-  HostTable()->set_output_shape(context, 0, context->inputs[0]->dims, context->inputs[0]->rank);
-  HostTable()->set_task(context, &task);
-  return nullptr;
-}
-
-Status UploadBytes(const Device& device, void* destination, const void* source, size_t size) {
-  TENON_TRY(const Device::Stream stream, device.CreateStream());
-  return device.Copy(stream.get(), TENON_COPY_TO_DEVICE, destination, source, size);
-}
-
 // The sources are in memory only while they are packed.
-Result<Buffer> Fill(const TenonPacking& packing, std::span<const SharedWeights::Source> sources) {
+Result<Buffer> Fill(const TenonPacking& packing, std::span<const SharedParts::Source> sources) {
   std::vector<std::unique_ptr<ValueView>> views;
   std::vector<const TenonValue*> pointers(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -49,21 +24,35 @@ Result<Buffer> Fill(const TenonPacking& packing, std::span<const SharedWeights::
   return buffer;
 }
 
+Result<Buffer> Upload(Buffer buffer, const Memories& memories, MemoryId memory) {
+  if (memory == kHostMemory) return buffer;
+  TENON_TRY(Buffer copy, Buffer::Allocate(buffer.size(), memories.allocator(memory)));
+  Streams streams(memories);
+  TENON_CHECK(streams.Copy(memory, copy.data(), kHostMemory, buffer.data(), buffer.size()));
+  TENON_CHECK(streams.Drain());
+  return copy;
+}
+
+Result<Value> Load(const Constant& constant, const Memories& memories, MemoryId memory) {
+  TENON_TRY(const Value tensor, constant.Load());
+  Streams streams(memories);
+  TENON_TRY(Value placed, streams.Bring(tensor, memory));
+  TENON_CHECK(streams.Drain());
+  return placed;
+}
+
 }  // namespace
 
-Assembler::Assembler(const Graph& graph, Providers providers, SharedWeights& weights)
-    : graph_(graph), weights_(weights) {
-  auto& devices = program_.devices;
+SharedParts::SharedParts(Providers all) : providers(std::move(all)) {
   for (const auto& provider : providers) {
-    MemoryId memory = kHostMemory;
-    if (const TenonDevice* device = provider->table().device) {
-      const auto same = [&](const auto& known) { return known->IsSameAs(*device); };
-      memory = 1 + (std::ranges::find_if(devices, same) - devices.begin());
-      if (memory > devices.size()) devices.push_back(std::make_shared<Device>(provider));
-    }
-    memory_of_provider_.push_back(memory);
+    const bool has_device = provider->table().device != nullptr;
+    memory_of_provider.push_back(has_device ? memories.Add(Device::Open(provider)) : kHostMemory);
   }
-  program_.providers = std::move(providers);
+}
+
+Assembler::Assembler(const Graph& graph, SharedParts& shared) : graph_(graph), shared_(shared) {
+  program_.providers = shared.providers;
+  program_.memories = shared.memories;
   for (const ValueInfo& value : graph.values) {
     program_.slots.push_back({value.type.kind, value.type.element_type});
     constants_.push_back(value.constant);
@@ -72,6 +61,7 @@ Assembler::Assembler(const Graph& graph, Providers providers, SharedWeights& wei
   for (const ValueId capture : graph.captures) {
     if (capture != kNoValue) program_.inputs.push_back(capture);
   }
+  for (const ValueId input : program_.inputs) LetFloat(input, std::nullopt);
 }
 
 const Constant* Assembler::ConstantOf(ValueId value) const {
@@ -90,65 +80,90 @@ ValueId Assembler::AddConstant(Value tensor) {
   return value;
 }
 
+void Assembler::AddStep(Step step) {
+  step.listing.id = shared_.listing_count++;
+  if (step.kind == Step::Kind::kControl) {
+    for (const ValueId output : step.outputs) LetFloat(output, program_.steps.size());
+  }
+  program_.steps.push_back(std::move(step));
+}
+
+// An optional may hold a tensor on a device too. Everything else is always on the host.
+void Assembler::LetFloat(ValueId value, std::optional<size_t> step) {
+  if (value == kNoValue || !shared_.memories.has_devices()) return;
+  if (slot(value).holds_numbers() || slot(value).kind == ValueKind::kOptional) {
+    floating_[value].step = step;
+  }
+}
+
+Whereabouts Assembler::WhereaboutsOf(ValueId value) const {
+  const auto floating = floating_.find(value);
+  if (floating != floating_.end()) return floating->second.whereabouts;
+  return {value == kNoValue ? kHostMemory : program_.slots[value].memory};
+}
+
+void Assembler::Expect(ValueId value, const Whereabouts& memories) {
+  const auto floating = floating_.find(value);
+  if (floating == floating_.end()) return;
+  floating->second.whereabouts.insert(memories.begin(), memories.end());
+}
+
 ValueId Assembler::InMemory(ValueId value, MemoryId memory) {
-  if (slot(value).memory == memory || !slot(value).holds_numbers()) return value;
-  if (const auto found = copies_.find({value, memory}); found != copies_.end())
+  if (!slot(value).holds_numbers()) memory = kHostMemory;
+  const bool floats = floating_.contains(value);
+  if (!floats && slot(value).memory == memory) return value;
+  if (const auto found = copies_.find({value, memory}); found != copies_.end()) {
     return found->second;
+  }
 
   const ValueId copy = copies_[{value, memory}] = AddValue(slot(value).type);
+  originals_[copy] = value;
+  slot(copy).kind = slot(value).kind;
   slot(copy).memory = memory;
   constants_[copy] = constants_[value];
-  if (constants_[copy]) return copy;
-
-  // From one device to another, a value goes through the host.
-  const bool download = memory == kHostMemory;
-  const ValueId source = download ? value : InMemory(value, kHostMemory);
-  const MemoryId device = download ? slot(source).memory : memory;
-  const char* name = download ? "CopyToHost" : "CopyToDevice";
-  const TenonCopyDirection direction = download ? TENON_COPY_TO_HOST : TENON_COPY_TO_DEVICE;
-  AddStep({.info = {.name = name},
-           .label = value < graph_.values.size()
-                        ? Format("{} of \"{}\"", name, graph_.values[value].name)
-                        : name,
-           .inputs = {{source}},
-           .outputs = {copy},
-           .memory = device,
-           .state = std::make_shared<Transfer>(Transfer{program_.device(device), direction}),
-           .prepare = PrepareTransfer});
+  if (floats) {
+    AddPort(value, copy);
+  } else if (!constants_[copy]) {
+    // From one device to another, a value goes through the host.
+    AddCopyStep(memory == kHostMemory ? value : InMemory(value, kHostMemory), copy);
+  }
   return copy;
 }
 
-Result<Buffer> Assembler::Upload(Buffer buffer, MemoryId memory) const {
-  if (memory == kHostMemory) return buffer;
-  TENON_TRY(Buffer copy, Buffer::Allocate(buffer.size(), program_.allocator(memory)));
-  TENON_CHECK(UploadBytes(program_.device(memory), copy.data(), buffer.data(), buffer.size()));
-  return copy;
+void Assembler::AddPort(ValueId source, ValueId value) {
+  const std::optional<size_t> step = floating_.at(source).step;
+  (step ? program_.steps[*step].ports : program_.ports)
+      .push_back({source, value, {.id = shared_.listing_count++}});
+  if (step) program_.steps[*step].outputs.push_back(value);
+}
+
+void Assembler::AddCopyStep(ValueId source, ValueId copy) {
+  StepInfo info = DescribeCopy(copy, {slot(source).memory}, slot(copy).memory);
+  const std::string name = NameOf(copy);
+  std::string label = name.empty() ? info.name : Format("{} of {}", info.name, Quoted(name));
+  AddStep({.kind = Step::Kind::kCopy,
+           .listing = {.info = std::move(info)},
+           .label = std::move(label),
+           .inputs = {{source}},
+           .outputs = {copy}});
 }
 
 Result<const void*> Assembler::Pack(const TenonPacking& packing, const void* author,
                                     MemoryId memory) {
-  std::vector<SharedWeights::Source> sources;
+  std::vector<SharedParts::Source> sources;
   for (const ValueId id : std::span(packing.sources, packing.source_count)) {
     if (id != kNoValue && !ConstantOf(id)) {
       return Misuse("value {} cannot be packed: it is no constant", id);
     }
     sources.push_back(id != kNoValue ? constants_[id] : nullptr);
   }
-  auto& packed = weights_.packed[{author, memory, packing.size, packing.layout_key, sources}];
+  auto& packed = shared_.packed[{author, memory, packing.size, packing.layout_key, sources}];
   if (packed == nullptr) {
     TENON_TRY(Buffer buffer, Fill(packing, sources));
-    TENON_TRY(buffer, Upload(std::move(buffer), memory));
+    TENON_TRY(buffer, Upload(std::move(buffer), shared_.memories, memory));
     packed = std::make_shared<Buffer>(std::move(buffer));
   }
   return program_.packed_weights.emplace_back(packed)->data();
-}
-
-Result<Value> Assembler::Load(const Constant& constant, MemoryId memory) const {
-  TENON_TRY(Value tensor, constant.Load());
-  if (memory == kHostMemory) return tensor;
-  TENON_TRY(Value copy, Value::Allocate(tensor.type(), tensor.shape(), program_.allocator(memory)));
-  TENON_CHECK(UploadBytes(program_.device(memory), copy.data(), tensor.data(), tensor.byte_size()));
-  return copy;
 }
 
 // Returns which values the outputs and the remaining steps need.
@@ -159,28 +174,81 @@ std::vector<bool> Assembler::DropUnneededSteps() {
   const auto is_unneeded = [&](const Step& step) {
     return std::ranges::none_of(step.outputs, is_needed);
   };
+  const auto is_unused = [&](const Port& port) { return !needed[port.value]; };
   for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
     if (is_unneeded(*step)) continue;
     for (const Step::Input& input : step->inputs) {
       if (input.value != kNoValue) needed[input.value] = true;
     }
+    step->outputs.resize(step->outputs.size() - step->ports.size());
+    std::erase_if(step->ports, is_unused);
+    for (const Port& port : step->ports) step->outputs.push_back(port.value);
   }
   std::erase_if(program_.steps, is_unneeded);
+  std::erase_if(program_.ports, is_unused);
   return needed;
 }
 
-Result<Program> Assembler::Finish() && {
-  for (const ValueId output : graph_.outputs) {
-    program_.outputs.push_back(InMemory(output, kHostMemory));
+// Empty for a constant, and for a provider's private value.
+std::string Assembler::NameOf(ValueId value) const {
+  if (const auto original = originals_.find(value); original != originals_.end()) {
+    value = original->second;
   }
+  return value < graph_.values.size() && !constants_[value] ? graph_.values[value].name : "";
+}
+
+// It has no name if the value is expected to be there already.
+StepInfo Assembler::DescribeCopy(ValueId value, const Whereabouts& sources, MemoryId target) const {
+  const auto source = std::ranges::find_if(sources, [&](MemoryId from) { return from != target; });
+  if (source == sources.end()) return {};
+  StepInfo info{.name = target == kHostMemory ? "CopyToHost" : "CopyToDevice",
+                .kind = "copy",
+                .from_memory = shared_.memories.location(*source).Describe(),
+                .to_memory = shared_.memories.location(target).Describe()};
+  if (const std::string name = NameOf(value); !name.empty()) info.inputs = info.outputs = {name};
+  return info;
+}
+
+void Assembler::Describe(std::vector<Port>& ports) const {
+  for (Port& port : ports) {
+    port.listing.info =
+        DescribeCopy(port.value, WhereaboutsOf(port.source), program_.slots[port.value].memory);
+  }
+}
+
+void Assembler::Describe(Step& step) const {
+  if (step.kind == Step::Kind::kCopy) return;
+  StepInfo& info = step.listing.info;
+  const auto add = [&](ValueId value, std::vector<std::string>& names) {
+    if (std::string name = NameOf(value); !name.empty()) names.push_back(std::move(name));
+  };
+  for (const Step::Input& input : step.inputs) add(input.value, info.inputs);
+  for (size_t i = 0; i < step.outputs.size() - step.ports.size(); ++i) {
+    add(step.outputs[i], info.outputs);
+  }
+  info.from_memory = info.to_memory = shared_.memories.location(step.memory).Describe();
+  Describe(step.ports);
+}
+
+Result<Program> Assembler::Finish(std::vector<ValueId> outputs) && {
+  program_.outputs = std::move(outputs);
   const std::vector<bool> needed = DropUnneededSteps();
   for (ValueId value = 0; value < needed.size(); ++value) {
     if (!needed[value] || !constants_[value]) continue;
-    Value& loaded = weights_.loaded[{constants_[value], slot(value).memory}];
+    Value& loaded = shared_.loaded[{constants_[value], slot(value).memory}];
     if (loaded.is_none()) {
-      TENON_TRY(loaded, Load(*constants_[value], slot(value).memory));
+      TENON_TRY(loaded, Load(*constants_[value], shared_.memories, slot(value).memory));
     }
     slot(value).constant = loaded;
+  }
+  for (const auto& [value, floating] : floating_) {
+    if (!floating.whereabouts.empty()) slot(value).memory = *floating.whereabouts.rbegin();
+  }
+  Describe(program_.ports);
+  for (Step& step : program_.steps) Describe(step);
+  for (const ValueId output : program_.outputs) {
+    program_.deliveries.push_back(
+        {shared_.listing_count++, DescribeCopy(output, WhereaboutsOf(output), kHostMemory)});
   }
   return std::move(program_);
 }

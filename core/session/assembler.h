@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -12,9 +13,16 @@
 
 namespace tenon::core {
 
-// Lets a graph and its bodies share their weights. The keys hold constants, so that no other can
-// come to have their addresses.
-struct SharedWeights {
+// What the programs of a graph and of its bodies have in common.
+struct SharedParts {
+  explicit SharedParts(Providers all);
+
+  const Providers providers;
+  Memories memories;
+  std::vector<MemoryId> memory_of_provider;
+  size_t listing_count = 0;
+
+  // The keys hold constants, so that no other can come to have their addresses.
   using Source = std::shared_ptr<const Constant>;
   // By author, memory, size, layout and sources.
   std::map<std::tuple<const void*, MemoryId, size_t, std::string, std::vector<Source>>,
@@ -23,39 +31,60 @@ struct SharedWeights {
   std::map<std::pair<Source, MemoryId>, Value> loaded;
 };
 
+// Where a value is likely to lie, if the session's inputs are on the host. It decides only which
+// ports are listed as copies.
+using Whereabouts = std::set<MemoryId>;
+
 class Assembler {
  public:
-  // Starts with a slot for each of the graph's values. Borrows `graph` and `weights`.
-  Assembler(const Graph& graph, Providers providers, SharedWeights& weights);
+  // Starts with a slot for each of the graph's values. Borrows both.
+  Assembler(const Graph& graph, SharedParts& shared);
 
-  MemoryId MemoryOf(int provider) const { return memory_of_provider_[provider]; }
+  MemoryId MemoryOf(int provider) const { return shared_.memory_of_provider[provider]; }
   Slot& slot(ValueId value) { return program_.slots[value]; }
   // Null unless `value`, which may be any number, is a constant.
   const Constant* ConstantOf(ValueId value) const;
 
   ValueId AddValue(ElementType type);
   ValueId AddConstant(Value tensor);
-  // `value` itself if it lies in `memory`, or else a copy that does, for the next step to read.
+  // `value` itself if it lies in `memory`, or else a value that does, for the next step to read.
   ValueId InMemory(ValueId value, MemoryId memory);
-  void AddStep(Step step) { program_.steps.push_back(std::move(step)); }
+  void AddStep(Step step);
+
+  Whereabouts WhereaboutsOf(ValueId value) const;
+  // For an input, or an output of control flow. Inputs are numbered as the program's.
+  void Expect(ValueId value, const Whereabouts& memories);
+  ValueId input(size_t index) const { return program_.inputs[index]; }
 
   // As TenonHost::pack. Equal requests of one author (a provider or a kernel) share one result.
   Result<const void*> Pack(const TenonPacking& packing, const void* author, MemoryId memory);
 
-  // Drops the steps that nothing needs, and loads the constants that the others read.
-  Result<Program> Finish() &&;
+  // Drops the steps that `outputs` do not need, and loads the constants that the others read.
+  Result<Program> Finish(std::vector<ValueId> outputs) &&;
 
  private:
-  Result<Buffer> Upload(Buffer buffer, MemoryId memory) const;
-  Result<Value> Load(const Constant& constant, MemoryId memory) const;
+  // A value whose memory only a run shows.
+  struct Floating {
+    std::optional<size_t> step;  // That makes it, unless it is an input.
+    Whereabouts whereabouts;
+  };
+
+  void LetFloat(ValueId value, std::optional<size_t> step);
+  void AddPort(ValueId source, ValueId value);
+  void AddCopyStep(ValueId source, ValueId copy);
   std::vector<bool> DropUnneededSteps();
+  std::string NameOf(ValueId value) const;
+  StepInfo DescribeCopy(ValueId value, const Whereabouts& sources, MemoryId target) const;
+  void Describe(Step& step) const;
+  void Describe(std::vector<Port>& ports) const;
 
   const Graph& graph_;
-  SharedWeights& weights_;
+  SharedParts& shared_;
   Program program_;
-  std::vector<MemoryId> memory_of_provider_;
   std::vector<std::shared_ptr<const Constant>> constants_;  // By ValueId.
   std::map<std::pair<ValueId, MemoryId>, ValueId> copies_;
+  std::map<ValueId, ValueId> originals_;  // Of the copies.
+  std::map<ValueId, Floating> floating_;
 };
 
 }  // namespace tenon::core

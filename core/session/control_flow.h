@@ -12,8 +12,10 @@ namespace tenon::core {
 
 // A compiled subgraph, with what must be remembered of the graph.
 struct Body {
-  Body(const Graph& graph, Program program, std::shared_ptr<ThreadPool> pool);
+  Body(std::string attribute, const Graph& graph, Program program,
+       std::shared_ptr<ThreadPool> pool);
 
+  std::string name;
   std::unique_ptr<const Executable> executable;
   std::vector<size_t> captures;  // Which of its node's it reads.
   std::vector<Type> inputs;
@@ -26,16 +28,18 @@ class Activation;
 // Immutable: any thread may call.
 class ControlFlow {
  public:
-  using Operator = std::function<Result<std::vector<Value>>(const Activation&, std::vector<Value>)>;
+  using Operator = std::function<Result<std::vector<Value>>(Activation&, std::vector<Value>)>;
 
   // `bodies` are in the order of BodiesOf.
   static Result<std::shared_ptr<const ControlFlow>> Create(const Node& node,
                                                            std::vector<Body> bodies);
 
-  // `operands` are the node's inputs and then its captures, in host memory. The outputs may share
-  // or borrow from them. `frame_state` is as in TenonRunContext.
+  const std::vector<Body>& bodies() const { return bodies_; }
+
+  // `operands` are the node's inputs and then its captures, in any memory. So are the outputs,
+  // which may share or borrow from them. `frame_state` is as in TenonRunContext.
   Result<std::vector<Value>> Run(const std::vector<Value>& operands, void*& frame_state,
-                                 const RunOptions& options) const;
+                                 Streams& streams, const RunOptions& options) const;
   static void ReleaseFrameState(void* frame_state);
 
  private:

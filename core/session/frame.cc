@@ -1,7 +1,6 @@
 #include "session/frame.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "session/step_run.h"
 
@@ -9,18 +8,38 @@ namespace tenon::core {
 
 using Origin = Stage::Origin;
 
-Frame::Frame(const Executable& executable)
+namespace {
+
+bool Fits(const Value& tensor, ElementType type, Dims shape) {
+  return tensor.is_tensor() && tensor.type() == type && SameShape(tensor.shape(), shape);
+}
+
+}  // namespace
+
+Frame::Frame(const Executable& executable, Streams* holders)
     : executable_(executable),
       program_(executable.program),
-      streams_(program_.memory_count()),
-      arena_starts_(program_.memory_count()),
+      own_streams_(holders ? nullptr : std::make_unique<Streams>(program_.memories)),
+      streams_(holders ? *holders : *own_streams_),
+      arena_starts_(program_.memories.size()),
       step_states_(program_.steps.size()),
       stages_(executable.stages.size()),
       bound_(program_.slots.size()),
       offered_(program_.slots.size()),
       owned_(program_.slots.size()) {
-  for (MemoryId memory = 0; memory < program_.memory_count(); ++memory) {
-    arenas_.emplace_back(program_.allocator(memory));
+  for (MemoryId memory = 0; memory < program_.memories.size(); ++memory) {
+    arenas_.emplace_back(program_.memories.allocator(memory));
+  }
+  for (const Port& port : program_.ports) {
+    const auto input = std::ranges::find(program_.inputs, port.source);
+    input_ports_.push_back({static_cast<size_t>(input - program_.inputs.begin())});
+  }
+  for (const ValueId output : program_.outputs) {
+    if (program_.slots[output].memory != kHostMemory) spare_outputs_.try_emplace(output);
+  }
+  for (const Step& step : program_.steps) {
+    if (step.kind != Step::Kind::kControl) continue;
+    for (const ValueId output : step.outputs) spare_outputs_.erase(output);  // It makes its own.
   }
   for (ValueId id = 0; id < bound_.size(); ++id) Unbind(id);
   for (size_t i = 0; i < stages_.size(); ++i) {
@@ -38,30 +57,77 @@ Frame::Frame(const Executable& executable)
   }
 }
 
-Result<std::unique_ptr<Frame>> Frame::Create(const Executable& executable) {
-  std::unique_ptr<Frame> frame(new Frame(executable));
-  for (MemoryId memory = 1; memory < frame->streams_.size(); ++memory) {
-    TENON_TRY(frame->streams_[memory], executable.program.device(memory).CreateStream());
-  }
-  return frame;
-}
-
 Frame::~Frame() {
+  if (own_streams_) static_cast<void>(own_streams_->Drain());
   for (size_t i = 0; i < step_states_.size(); ++i) {
     const auto release = program_.steps[i].release_frame_state;
     if (step_states_[i] != nullptr && release != nullptr) release(step_states_[i]);
   }
 }
 
-Status Frame::Execute(const RunOptions& options) {
+template <class Work>
+Status Frame::Observe(const Listing& listing, const RunOptions& options, Work work) {
+  if (options.observer == nullptr) return work();
+  const StepObserver::Time start = StepObserver::Time::clock::now();
+  TENON_CHECK(work());
+  TENON_CHECK(streams_.Drain());
+  options.observer->OnStep(listing.id, start, StepObserver::Time::clock::now());
+  return {};
+}
+
+Status Frame::Execute(const RunOptions& options, size_t first_unchanged) {
   Status status;
-  for (size_t i = 0; i < stages_.size() && status.ok(); ++i) status = RunStage(i, options);
-  // Also after a failure: queued work must not outlive the run's plans and values.
-  for (MemoryId memory = 1; memory < streams_.size(); ++memory) {
-    Status drained = program_.device(memory).Synchronize(streams_[memory].get());
-    if (status.ok()) status = std::move(drained);
+  try {
+    status = RunStages(options, first_unchanged);
+  } catch (...) {
+    status = StatusFromException();
   }
+  // Queued work must not outlive the values that the failure is about to free.
+  if (!status.ok()) static_cast<void>(streams_.Drain());
   return status;
+}
+
+Status Frame::RunStages(const RunOptions& options, size_t first_unchanged) {
+  for (size_t i = 0; i < input_ports_.size(); ++i) {
+    TENON_CHECK(
+        FillInputPort(i, options, first_unchanged).In("copying input {}", input_ports_[i].input));
+  }
+  TENON_CHECK(streams_.AwaitDownloads());  // A plan may depend on their content.
+  for (size_t i = 0; i < stages_.size(); ++i) TENON_CHECK(RunStage(i, options));
+  return {};
+}
+
+Status Frame::FillInputPort(size_t index, const RunOptions& options, size_t first_unchanged) {
+  const Port& port = program_.ports[index];
+  const Value& source = *bound_[port.source];
+  const MemoryId memory = program_.slots[port.value].memory;
+  if (source.location() == program_.memories.location(memory)) {
+    bound_[port.value] = &source;
+    return {};
+  }
+  Value& copy = input_ports_[index].copy;
+  bound_[port.value] = &copy;
+  if (input_ports_[index].input >= first_unchanged) return {};
+  return Observe(port.listing, options, [&]() -> Status {
+    if (Fits(copy, source.type(), source.shape()) && copy.IsSoleOwner()) {
+      return streams_.Copy(copy, source);
+    }
+    copy = {};
+    TENON_TRY(copy, streams_.Bring(source, memory));
+    return {};
+  });
+}
+
+Status Frame::FillOutputPort(const Port& port, const RunOptions& options) {
+  const Value& source = *bound_[port.source];
+  const MemoryId memory = program_.slots[port.value].memory;
+  const auto bring = [&]() -> Status {
+    TENON_TRY(owned_[port.value], streams_.Bring(source, memory));
+    bound_[port.value] = &owned_[port.value];
+    return {};
+  };
+  const bool is_there = source.location() == program_.memories.location(memory);
+  return is_there ? bring() : Observe(port.listing, options, bring);
 }
 
 Status Frame::RunStage(size_t index, const RunOptions& options) {
@@ -70,6 +136,8 @@ Status Frame::RunStage(size_t index, const RunOptions& options) {
   TENON_CHECK(ChoosePlan(index));
   TENON_CHECK(PlaceValues(stage, state));
   TENON_CHECK(RunSteps(stage, state, options));
+  // The next stage has other uses for the host's arena, and its plan may read what was copied.
+  TENON_CHECK(streams_.AwaitCopies());
   TENON_CHECK(CopyOutWhatIsNeededLater(stage, state));
   containers_.clear();
   for (const Stage::Use& use : stage.values) {
@@ -84,6 +152,8 @@ Status Frame::ChoosePlan(size_t index) {
   std::shared_ptr<const Plan>& plan = stages_[index].plan;
   FillPlanKey(stage, bound_, key_);
   if (plan != nullptr && plan->key == key_) return {};
+  // Work from a body's last iteration may still be queued, and needs the plan's tasks.
+  if (plan != nullptr && own_streams_ == nullptr) TENON_CHECK(streams_.Drain());
   plan = executable_.plans[index].Find(key_);
   if (plan != nullptr) return {};
   TENON_TRY(plan, MakePlan(program_, stage, bound_, executable_.pool->thread_count()));
@@ -123,23 +193,17 @@ Status Frame::PlaceValues(const Stage& stage, StageState& state) {
 }
 
 Status Frame::RunSteps(const Stage& stage, const StageState& state, const RunOptions& options) {
-  using Clock = std::chrono::steady_clock;
-  const bool timed = !options.step_nanoseconds.empty();
   StepRun run(*this, stage, *state.plan, options);
   const TenonValue* const* operands = state.operands.data();
   for (size_t i = 0; i < stage.steps.size(); ++i) {
     TENON_CHECK(options.CheckNotTerminated());
     const Step& step = program_.steps[stage.first_step + i];
-    const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
-    if (const Status status = run.Run(i, operands); !status.ok())
-      return status.In("{}", step.label);
-    operands += stage.steps[i].inputs.size() + stage.steps[i].outputs.size();
-    if (!timed) continue;
-    if (step.memory != kHostMemory) {
-      TENON_CHECK(program_.device(step.memory).Synchronize(streams_[step.memory].get()));
+    Status status = Observe(step.listing, options, [&] { return run.Run(i, operands); });
+    for (const Port& port : step.ports) {
+      if (status.ok()) status = FillOutputPort(port, options);
     }
-    options.step_nanoseconds[stage.first_step + i] +=
-        std::chrono::nanoseconds(Clock::now() - start).count();
+    if (!status.ok()) return status.In("{}", step.label);
+    operands += stage.steps[i].inputs.size() + stage.steps[i].outputs.size();
   }
   return {};
 }
@@ -152,9 +216,8 @@ Status Frame::CopyOutWhatIsNeededLater(const Stage& stage, const StageState& sta
     TENON_CHECK(Materialize(id, state.plan->values[i].shape));
     const Value& copy = *bound_[id];
     if (const MemoryId memory = program_.slots[id].memory; memory != kHostMemory) {
-      TENON_CHECK(program_.device(memory).Copy(streams_[memory].get(), TENON_COPY_ON_DEVICE,
-                                               copy.data(), state.values[i].data,
-                                               copy.byte_size()));
+      TENON_CHECK(
+          streams_.Copy(memory, copy.data(), memory, state.values[i].data, copy.byte_size()));
     } else {
       copy.CopyElementsFrom(state.values[i].data);
     }
@@ -165,24 +228,44 @@ Status Frame::CopyOutWhatIsNeededLater(const Stage& stage, const StageState& sta
 Status Frame::Materialize(ValueId id, Dims shape) {
   const Slot& slot = program_.slots[id];
   const Value* buffer = offered_[id];
-  if (buffer != nullptr && buffer->type() == slot.type && SameShape(buffer->shape(), shape)) {
+  if (buffer != nullptr && Fits(*buffer, slot.type, shape) &&
+      buffer->location() == program_.memories.location(slot.memory)) {
     bound_[id] = buffer;
     return {};
   }
-  TENON_TRY(owned_[id], Value::Allocate(slot.type, shape, program_.allocator(slot.memory)));
+  if (const auto spare = spare_outputs_.find(id); spare != spare_outputs_.end()) {
+    owned_[id] = std::exchange(spare->second, {});
+  }
+  if (!Fits(owned_[id], slot.type, shape)) {
+    owned_[id] = {};
+    TENON_TRY(owned_[id],
+              Value::Allocate(slot.type, shape, program_.memories.allocator(slot.memory)));
+  }
   bound_[id] = &owned_[id];
   return {};
 }
 
+bool Frame::OwnsOutput(size_t index) const {
+  const ValueId id = program_.outputs[index];
+  return bound_[id] == &owned_[id] && owned_[id].IsSoleOwner();
+}
+
 Status Frame::TakeOutput(size_t index, Value& destination) {
   const ValueId id = program_.outputs[index];
-  if (bound_[id] == &owned_[id] && owned_[id].IsSoleOwner()) {
-    destination = std::move(owned_[id]);
+  if (OwnsOutput(index)) {
+    destination = std::exchange(owned_[id], {});
     bound_[id] = &destination;
     return {};
   }
-  TENON_TRY(destination, bound_[id]->Clone());
+  TENON_TRY(const MemoryId memory, program_.memories.Find(bound_[id]->location()));
+  TENON_TRY(destination, streams_.Clone(*bound_[id], memory));
   return {};
+}
+
+Status Frame::DeliverOutput(size_t index, const Value& source, const Value& destination,
+                            const RunOptions& options) {
+  return Observe(program_.deliveries[index], options,
+                 [&] { return streams_.Copy(destination, source); });
 }
 
 void Frame::Unbind(ValueId id) noexcept {
@@ -195,6 +278,9 @@ void Frame::Unbind(ValueId id) noexcept {
 void Frame::Clear() noexcept {
   containers_.clear();
   results_.clear();
+  for (auto& [id, spare] : spare_outputs_) {
+    if (owned_[id].is_tensor() && owned_[id].IsSoleOwner()) spare = std::exchange(owned_[id], {});
+  }
   for (const ValueId id : program_.inputs) Unbind(id);
   for (const ValueId id : program_.outputs) Unbind(id);
   for (const Stage& stage : executable_.stages) {

@@ -1,6 +1,7 @@
 // Everything that changes during a run. A frame serves one run at a time, and is used again.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "memory/arena.h"
 #include "session/plan.h"
 #include "session/run_options.h"
+#include "session/streams.h"
 
 namespace tenon::core {
 
@@ -26,28 +28,39 @@ struct Executable {
   mutable std::vector<PlanCache> plans;  // For each stage.
 };
 
-// A run is: BindInput for each input, Execute, read the outputs, Clear. With shapes that it has
-// seen, a frame allocates only the values that leave a stage.
+// A run is: BindInput for each input, Execute, read the outputs, drain the streams, Clear. With
+// shapes that it has seen, a frame allocates only the values that leave a stage.
 class Frame {
  public:
-  // `executable` must outlive the frame.
-  static Result<std::unique_ptr<Frame>> Create(const Executable& executable);
+  // `executable` must outlive the frame, and so must the streams that a body gets from its holder.
+  explicit Frame(const Executable& executable, Streams* holders = nullptr);
+  Frame(const Frame&) = delete;
   ~Frame();
 
-  // Inputs and outputs are numbered as the program's. Values are borrowed until Clear.
+  Streams& streams() const { return streams_; }
+
+  // Inputs and outputs are numbered as the program's. Values are borrowed until Clear, and may lie
+  // in any of the program's memories.
   void BindInput(size_t index, const Value& value) { bound_[program_.inputs[index]] = &value; }
   const Value* input(size_t index) const { return bound_[program_.inputs[index]]; }
-  // Lets steps write straight into `buffer`, if it turns out to have the output's type and shape.
+  // Lets steps write straight into `buffer`, if it has the output's memory, type and shape.
   void OfferBuffer(size_t index, const Value& buffer) {
     offered_[program_.outputs[index]] = &buffer;
   }
 
-  Status Execute(const RunOptions& options);
+  // It may leave work queued on devices, unless it fails. The inputs from `first_unchanged` on are
+  // those of the last call, and are not copied again.
+  Status Execute(const RunOptions& options, size_t first_unchanged = SIZE_MAX);
 
   const Value& output(size_t index) const { return *bound_[program_.outputs[index]]; }
-  // Moves the output to `destination`, which then serves as the output until Clear. Copies it if it
-  // shares memory with anything, or was taken before.
+  // Whether the output shares its memory with nothing.
+  bool OwnsOutput(size_t index) const;
+  // Moves the output to `destination`, which then serves as the output until Clear. Copies it,
+  // within its memory, if the frame does not own it.
   Status TakeOutput(size_t index, Value& destination);
+  // Queues a copy of `source`, which is the output or equals it.
+  Status DeliverOutput(size_t index, const Value& source, const Value& destination,
+                       const RunOptions& options);
 
   void Clear() noexcept;
 
@@ -64,8 +77,18 @@ class Frame {
     std::vector<const TenonValue*> operands;  // For each step: inputs, then outputs.
   };
 
-  explicit Frame(const Executable& executable);
+  struct InputPort {
+    size_t input;
+    Value copy;  // Kept, for its memory and perhaps its content.
+  };
 
+  // Does `work`, and tells the observer, if there is one, how long that took.
+  template <class Work>
+  Status Observe(const Listing& listing, const RunOptions& options, Work work);
+
+  Status RunStages(const RunOptions& options, size_t first_unchanged);
+  Status FillInputPort(size_t index, const RunOptions& options, size_t first_unchanged);
+  Status FillOutputPort(const Port& port, const RunOptions& options);
   Status RunStage(size_t index, const RunOptions& options);
   Status ChoosePlan(size_t index);
   Status PlaceValues(const Stage& stage, StageState& state);
@@ -77,8 +100,9 @@ class Frame {
 
   const Executable& executable_;
   const Program& program_;
-  std::vector<Device::Stream> streams_;  // By MemoryId, as are the next two.
-  std::vector<Arena> arenas_;
+  const std::unique_ptr<Streams> own_streams_;  // Null for a body.
+  Streams& streams_;
+  std::vector<Arena> arenas_;  // By MemoryId, as is the next.
   std::vector<std::byte*> arena_starts_;
   std::vector<void*> step_states_;
   std::vector<StageState> stages_;
@@ -89,6 +113,9 @@ class Frame {
   std::vector<Value> owned_;
   std::vector<std::unique_ptr<ValueView>> containers_;  // The stage's inputs that have items.
   std::vector<Value> results_;
+  std::vector<InputPort> input_ports_;
+  // For each output on a device: its memory from the last run, if nobody took that.
+  std::map<ValueId, Value> spare_outputs_;
 };
 
 }  // namespace tenon::core

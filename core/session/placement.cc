@@ -38,15 +38,19 @@ class Selection final : public SelectCall {
 
 class Assigner {
  public:
-  Assigner(const Graph& graph, const Providers& providers, PluginOperators& operators)
-      : graph_(graph),
-        view_(graph),
+  // Fills the placement's owners and refusals.
+  Assigner(Placement& placement, const Providers& providers, PluginOperators& operators)
+      : graph_(placement.graph),
+        view_(graph_),
         providers_(providers),
         operators_(operators),
-        owners_(graph.nodes.size()),
-        refusals_(graph.nodes.size()) {}
+        owners_(placement.owners),
+        refusals_(placement.refusals) {
+    owners_.resize(graph_.nodes.size());
+    refusals_.resize(graph_.nodes.size());
+  }
 
-  Result<std::vector<Owner>> Assign() {
+  Status Assign() {
     for (size_t i = 0; i < owners_.size(); ++i) {
       const Node& node = graph_.nodes[i];
       if (IsShapeValue(node) || IsControlFlow(node)) owners_[i].provider = Owner::kCore;
@@ -58,25 +62,52 @@ class Assigner {
     if (AnyLeft() && operators_.OpenLibraries()) {
       for (int provider = 0; provider < std::ssize(providers_); ++provider) AssignKernels(provider);
     }
-    return owners_;
+    return {};
   }
 
   // What each provider said of a node that nobody took.
   std::string ReasonsFor(size_t node) const {
-    return graph_.nodes[node].has_subgraphs() ? "no provider is offered subgraphs"
-                                              : refusals_[node];
+    if (graph_.nodes[node].has_subgraphs()) return "no provider is offered subgraphs";
+    std::string reasons;
+    for (const auto& [provider, reason] : refusals_[node]) {
+      AppendItem(reasons, providers_[provider]->name() + ": " + reason, "; ");
+    }
+    return reasons;
   }
 
  private:
   bool IsLeft(size_t node) const { return owners_[node].provider == Owner::kNobody; }
   bool AnyLeft() const { return std::ranges::count(owners_, Owner{}) > 0; }
 
-  Status Offer(int index) {
-    // The ABI shows no subgraphs: control flow is the core's business.
-    std::vector<bool> on_offer(owners_.size());
-    for (size_t i = 0; i < on_offer.size(); ++i) {
-      on_offer[i] = IsLeft(i) && !graph_.nodes[i].has_subgraphs();
+  // The ABI shows no subgraphs: control flow is the core's business.
+  bool MayOffer(size_t index, int provider) {
+    const Node& node = graph_.nodes[index];
+    if (!IsLeft(index) || node.has_subgraphs()) return false;
+    for (const Exclusion& exclusion : providers_[provider]->exclusions()) {
+      if (!exclusion.Covers(node.name, node.domain, node.op_type)) continue;
+      Refuse(index, provider, "kept off by the option " + exclusion.Describe());
+      return false;
     }
+    return true;
+  }
+
+  // A provider's later reason, which comes from an operator library, replaces its earlier one.
+  void Refuse(size_t node, int provider, std::string reason) {
+    std::vector<Refusal>& refusals = refusals_[node];
+    auto place = std::ranges::lower_bound(refusals, provider, {}, &Refusal::provider);
+    if (place == refusals.end() || place->provider != provider)
+      place = refusals.insert(place, {provider});
+    if (place->reason == reason) return;
+    if (IsLogged(TENON_LOG_VERBOSE)) {
+      Log(TENON_LOG_VERBOSE, providers_[provider]->name(),
+          "refused " + Label(graph_.nodes[node]) + ": " + reason);
+    }
+    place->reason = std::move(reason);
+  }
+
+  Status Offer(int index) {
+    std::vector<bool> on_offer(owners_.size());
+    for (size_t i = 0; i < on_offer.size(); ++i) on_offer[i] = MayOffer(i, index);
     const Provider& provider = *providers_[index];
     const Subgraph offer = SubgraphOf(graph_, on_offer, provider.computes_shapes());
     Selection selection(offer.nodes.size());
@@ -88,10 +119,7 @@ class Assigner {
       if (const auto& [taken, reason] = selection.verdicts[i]; taken) {
         owners_[node].provider = index;
       } else {
-        AppendItem(refusals_[node], provider.name() + ": " + reason, "; ");
-        if (IsLogged(TENON_LOG_INFO)) {
-          Log(TENON_LOG_INFO, provider.name(), "refused " + Label(*offer.nodes[i]) + ": " + reason);
-        }
+        Refuse(node, index, reason);
       }
     }
     return {};
@@ -99,13 +127,14 @@ class Assigner {
 
   void AssignKernels(int provider) {
     for (size_t i = 0; i < owners_.size(); ++i) {
-      if (!IsLeft(i) || graph_.nodes[i].has_subgraphs()) continue;
+      if (!MayOffer(i, provider)) continue;
       const std::string& name = providers_[provider]->name();
       const auto kernel = operators_.FindKernel(graph_, graph_.nodes[i], name);
       if (!kernel.ok()) {
-        AppendItem(refusals_[i], name + ": " + kernel.status().message(), "; ");
+        Refuse(i, provider, kernel.status().message());
       } else if (*kernel != nullptr) {
         owners_[i] = {provider, *kernel};
+        std::erase_if(refusals_[i], [&](const Refusal& said) { return said.provider >= provider; });
       }
     }
   }
@@ -114,8 +143,8 @@ class Assigner {
   GraphView view_;
   const Providers& providers_;
   PluginOperators& operators_;
-  std::vector<Owner> owners_;
-  std::vector<std::string> refusals_;
+  std::vector<Owner>& owners_;
+  std::vector<std::vector<Refusal>>& refusals_;
 };
 
 class Placer {
@@ -133,7 +162,10 @@ class Placer {
         TENON_CHECK(Resolve(graph, options_));
         continue;
       }
+      NoteShapeArithmetic(graph, placement);
       graph = {};
+      placement.first_node = node_count_;
+      node_count_ += placement.graph.nodes.size();
       TENON_CHECK(PlaceBodies(placement));
       return placement;
     }
@@ -154,8 +186,8 @@ class Placer {
   using Refusals = std::map<std::vector<ValueId>, std::string>;
 
   Result<Refusals> Assign(Placement& placement) const {
-    Assigner assigner(placement.graph, providers_, operators_);
-    TENON_TRY(placement.owners, assigner.Assign());
+    Assigner assigner(placement, providers_, operators_);
+    TENON_CHECK(assigner.Assign());
     Refusals refusals;
     for (size_t i = 0; i < placement.owners.size(); ++i) {
       if (placement.owners[i] != Owner{}) continue;
@@ -182,6 +214,26 @@ class Placer {
     return false;
   }
 
+  // Notes what became of the nodes of `graph` when its shape arithmetic was extracted.
+  void NoteShapeArithmetic(const Graph& graph, Placement& placement) const {
+    std::vector<bool> remains(graph.values.size());
+    for (const Node& node : placement.graph.nodes) {
+      for (const ValueId output : node.outputs) {
+        if (output != kNoValue) remains[output] = true;
+      }
+    }
+    for (const Node& node : graph.nodes) {
+      bool is_absorbed = options_.simplify;
+      for (const ValueId output : node.outputs) {
+        if (output == kNoValue || !remains[output]) continue;
+        is_absorbed = false;
+        if (placement.graph.values[output].from_shapes)
+          placement.shape_operators[output] = node.op_type;
+      }
+      if (is_absorbed && options_.removed) options_.removed->emplace_back(node, "absorbed");
+    }
+  }
+
   Status PlaceBodies(Placement& placement) {
     for (size_t i = 0; i < placement.graph.nodes.size(); ++i) {
       Node& node = placement.graph.nodes[i];
@@ -189,6 +241,7 @@ class Placer {
       for (Attribute* body : BodiesOf(node)) {
         TENON_TRY(placement.bodies[i].emplace_back(),
                   Place(std::move(body->graphs[0])).In("{}: {}", Label(node), body->name));
+        placement.bodies[i].back().name = body->name;
       }
     }
     return {};
@@ -197,6 +250,7 @@ class Placer {
   const Providers& providers_;
   PluginOperators& operators_;
   const ResolveOptions& options_;
+  size_t node_count_ = 0;
   // The labels of the nodes that have one operator and the same reasons.
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> left_;
 };

@@ -34,9 +34,7 @@ class Planner final : public PrepareCall {
       if (use.origin == Origin::kConstant) Describe(i, SlotOf(i).constant, /*is_fixed=*/true);
     }
     for (now_ = 0; now_ < stage_.steps.size(); ++now_) {
-      if (step().control_flow) continue;
-      const Status status = step().formula ? EvaluateFormula() : Prepare();
-      if (!status.ok()) return status.In("{}", step().label);
+      if (const Status status = PlanStep(); !status.ok()) return status.In("{}", step().label);
     }
     LayOut();
     return {};
@@ -95,6 +93,20 @@ class Planner final : public PrepareCall {
     tensor.abi.dims = tensor.shape.data();
     if (!is_fixed) tensor.abi.data = nullptr;
     buffers_[index].size = value.byte_size();
+  }
+
+  Status PlanStep() {
+    switch (step().kind) {
+      case Step::Kind::kProvider:
+        return Prepare();
+      case Step::Kind::kShape:
+        return EvaluateFormula();
+      case Step::Kind::kCopy:
+        return SetOutputShape(0, plan_.values[operands().inputs[0]].shape);
+      case Step::Kind::kControl:
+        break;
+    }
+    return {};
   }
 
   Status EvaluateFormula() {
@@ -178,7 +190,7 @@ class Planner final : public PrepareCall {
   }
 
   void LayOut() {
-    BufferPlan layout = PlanBuffers(buffers_, requests_, program_.memory_count());
+    BufferPlan layout = PlanBuffers(buffers_, requests_, program_.memories.size());
     auto place = layout.places.begin();
     for (Plan::Tensor& tensor : plan_.values) tensor.place = *place++;
     for (Plan::Work& work : plan_.steps) {

@@ -7,20 +7,13 @@
 #include "graph/inner_values.h"
 #include "graph/resolve.h"
 #include "session/compiler.h"
+#include "session/explanation.h"
 #include "session/frame.h"
+#include "session/provider_choice.h"
 #include "session/signature.h"
 
 namespace tenon::core {
 namespace {
-
-Result<Providers> CreateProviders(const std::vector<ProviderRequest>& requests) {
-  if (requests.empty()) return InvalidArgument("expected at least one provider, found none");
-  Providers providers;
-  for (const ProviderRequest& request : requests) {
-    TENON_TRY(providers.emplace_back(), Provider::Create(request));
-  }
-  return providers;
-}
 
 // Compiles and runs a graph that has no inputs. It shares nothing, so it may be called at any time.
 Result<std::vector<Value>> Evaluate(Graph graph, const Providers& providers,
@@ -30,28 +23,51 @@ Result<std::vector<Value>> Evaluate(Graph graph, const Providers& providers,
   TENON_TRY(const Placement placement, Place(std::move(graph), providers, operators, {}));
   TENON_TRY(Program program, Compile(placement, providers, pool, /*optimize=*/false));
   const Executable executable(std::move(program), pool);
-  TENON_TRY(const auto frame, Frame::Create(executable));
-  TENON_CHECK(frame->Execute({}));
+  Frame frame(executable);
+  TENON_CHECK(frame.Execute({}));
   std::vector<Value> outputs(placement.graph.outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) TENON_CHECK(frame->TakeOutput(i, outputs[i]));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    TENON_TRY(const Value output, frame.streams().Fetch(frame.output(i)));
+    TENON_TRY(outputs[i], output.Retain());
+  }
   return outputs;
 }
 
-Result<Program> BuildProgram(Graph graph, const SessionOptions& options,
-                             const std::shared_ptr<ThreadPool>& pool) {
-  TENON_TRY(const Providers providers, CreateProviders(options.providers));
-  PluginOperators operators(providers);
-  ResolveOptions resolve{options.fixed_dims, &operators, options.optimize,
-                         options.allow_newer_opsets};
-  const auto reference = std::ranges::find_if(providers, &Provider::is_reference);
-  if (reference != providers.end()) {
+struct Built {
+  Program program;
+  Explanation explanation;
+};
+
+// Takes the model's graph, and adds the extra outputs to its description.
+Result<Built> Build(Model& model, const SessionOptions& options,
+                    const std::shared_ptr<ThreadPool>& pool) {
+  TENON_TRY(const ProviderChoice providers, ChooseProviders(options));
+  PluginOperators operators(providers.all);
+  std::vector<RemovedNode> removed;
+  ResolveOptions resolve{.fixed_dims = options.fixed_dims,
+                         .catalog = &operators,
+                         .simplify = options.optimize,
+                         .allow_newer_opsets = options.allow_newer_opsets,
+                         .removed = &removed};
+  const auto reference = std::ranges::find_if(providers.all, &Provider::is_reference);
+  if (reference != providers.all.end()) {
     resolve.fold = [&](Graph one_node) {
       return Evaluate(std::move(one_node), {*reference}, pool);
     };
   }
-  TENON_CHECK(Resolve(graph, resolve));
-  TENON_TRY(const Placement placement, Place(std::move(graph), providers, operators, resolve));
-  return Compile(placement, providers, pool, options.optimize);
+  TENON_CHECK(AddOutputs(model.graph, options.extra_outputs, resolve, model.info.outputs));
+  TENON_CHECK(Resolve(model.graph, resolve));
+  Result<Placement> placement =
+      Place(std::move(model.graph), providers.offered, operators, resolve);
+  if (!placement.ok()) {
+    const bool is_why = providers.all.size() > providers.offered.size() &&
+                        placement.status().code() == ErrorCode::kNotImplemented;
+    return is_why ? placement.status().In("fallback is forbidden") : std::move(placement).status();
+  }
+  TENON_TRY(Program program, Compile(*placement, providers.offered, pool, options.optimize));
+  Explanation explanation = Explain(*placement, program, operators, removed);
+  CheckExclusions(providers.offered, explanation.nodes);
+  return Built{std::move(program), std::move(explanation)};
 }
 
 void FixDims(std::vector<DeclaredValue>& values, const std::map<std::string, int64_t>& sizes) {
@@ -66,25 +82,49 @@ void FixDims(std::vector<DeclaredValue>& values, const std::map<std::string, int
 
 bool Overlap(const Value& a, const Value& b) {
   const auto start = [](const Value& value) { return reinterpret_cast<uintptr_t>(value.data()); };
-  return start(a) < start(b) + b.byte_size() && start(b) < start(a) + a.byte_size();
+  return a.location() == b.location() && start(a) < start(b) + b.byte_size() &&
+         start(b) < start(a) + a.byte_size();
 }
+
+// Hears of listings from the frames, and tells the caller of steps.
+class Timer final : public StepObserver {
+ public:
+  Timer(const Explanation& explanation, const RunOptions& options)
+      : steps_(explanation.step_of_listing), options_(options) {}
+
+  bool is_wanted() const { return options_.observer || !options_.step_nanoseconds.empty(); }
+
+  void OnStep(size_t listing, Time start, Time end) override {
+    const size_t step = listing < steps_.size() ? steps_[listing] : Explanation::kUnlisted;
+    if (step == Explanation::kUnlisted) return;
+    if (!options_.step_nanoseconds.empty()) {
+      options_.step_nanoseconds[step] += std::chrono::nanoseconds(end - start).count();
+    }
+    if (options_.observer != nullptr) options_.observer->OnStep(step, start, end);
+  }
+
+ private:
+  const std::vector<size_t>& steps_;
+  const RunOptions& options_;
+};
 
 }  // namespace
 
 struct Session::State {
-  State(ModelInfo model_info, Program program, std::shared_ptr<ThreadPool> pool)
-      : info(std::move(model_info)), executable(std::move(program), std::move(pool)) {
-    for (const auto& provider : executable.program.providers) providers.push_back(provider->name());
-    for (const Step& step : executable.program.steps) steps.push_back(step.info);
+  State(ModelInfo model_info, Built built, std::shared_ptr<ThreadPool> pool)
+      : info(std::move(model_info)),
+        executable(std::move(built.program), std::move(pool)),
+        explanation(std::move(built.explanation)) {
+    for (const auto& provider : program.providers) providers.push_back(provider->name());
   }
 
-  Result<std::unique_ptr<Frame>> TakeFrame() {
+  std::unique_ptr<Frame> TakeFrame() {
     if (const std::lock_guard lock(mutex); !idle_frames.empty()) {
       std::unique_ptr<Frame> frame = std::move(idle_frames.back());
       idle_frames.pop_back();
       return frame;
     }
-    return Frame::Create(executable);
+    return std::make_unique<Frame>(executable);
   }
 
   void GiveBack(std::unique_ptr<Frame> frame) {
@@ -93,13 +133,25 @@ struct Session::State {
     idle_frames.push_back(std::move(frame));
   }
 
+  Status CheckInput(size_t index, const Value& value) const {
+    TENON_CHECK(signature.CheckInput(index, value));
+    return program.memories.Find(value.location())
+        .status()
+        .In("input \"{}\"", signature.input(index).name);
+  }
+
+  Result<size_t> FindOutput(std::string_view name, const Location& location) const {
+    TENON_CHECK(program.memories.Find(location).status().In("output \"{}\"", name));
+    return signature.FindOutput(name);
+  }
+
   Status BindInputs(const RunArguments& arguments, Frame& frame) const {
     for (size_t i = 0; i < arguments.input_count(); ++i) {
       TENON_TRY(const size_t index, signature.FindInput(arguments.input_name(i)));
       if (frame.input(index) != nullptr) {
         return InvalidArgument("input \"{}\" is given twice", arguments.input_name(i));
       }
-      TENON_CHECK(signature.CheckInput(index, arguments.input(i)));
+      TENON_CHECK(CheckInput(index, arguments.input(i)));
       frame.BindInput(index, arguments.input(i));
     }
     std::string missing;
@@ -116,8 +168,9 @@ struct Session::State {
 
   Status OfferBuffers(const RunArguments& arguments, Frame& frame) const {
     for (size_t i = 0; i < arguments.output_count(); ++i) {
-      TENON_TRY(const size_t index, signature.FindOutput(arguments.output_name(i)));
       const Value* buffer = arguments.output_buffer(i);
+      const Location& location = buffer ? buffer->location() : arguments.output_location(i);
+      TENON_TRY(const size_t index, FindOutput(arguments.output_name(i), location));
       if (buffer == nullptr) continue;
       // A buffer that is also an input is filled last, when no step can need the input any more.
       bool is_input = false;
@@ -138,46 +191,70 @@ struct Session::State {
     return disagreement.empty() ? std::move(status) : status.In("{}", disagreement);
   }
 
-  // All that can fail comes before anything is handed over.
-  Status DeliverOutputs(RunArguments& arguments, Frame& frame) const {
-    std::vector<Value>& results = frame.results();
-    results.resize(arguments.output_count());
-    for (size_t i = 0; i < results.size(); ++i) {
-      const size_t index = *signature.FindOutput(arguments.output_name(i));
-      const Value* buffer = arguments.output_buffer(i);
-      const Value& value = frame.output(index);
-      if (buffer != nullptr && (!value.is_tensor() || value.type() != buffer->type() ||
-                                !SameShape(value.shape(), buffer->shape()))) {
+  // Leaves in `result` the value to hand over, or what is still to be copied into the buffer.
+  Status CollectOutput(const RunArguments& arguments, size_t i, Frame& frame,
+                       const RunOptions& options, Value& result) const {
+    const size_t index = *signature.FindOutput(arguments.output_name(i));
+    const Value& value = frame.output(index);
+    if (const Value* buffer = arguments.output_buffer(i)) {
+      if (!value.is_tensor() || value.type() != buffer->type() ||
+          !SameShape(value.shape(), buffer->shape())) {
         return InvalidArgument("the buffer for output \"{}\": expected {}, found {}",
                                arguments.output_name(i), Describe(value), Describe(*buffer));
       }
-      if (&value != buffer) TENON_CHECK(frame.TakeOutput(index, results[i]));
+      return &value == buffer || frame.OwnsOutput(index) ? Status()
+                                                         : frame.TakeOutput(index, result);
+    }
+    const Location& wanted = arguments.output_location(i);
+    if (!value.holds_numbers() || value.location() == wanted)
+      return frame.TakeOutput(index, result);
+    const auto allocator = program.memories.allocator(*program.memories.Find(wanted));
+    TENON_TRY(result, Value::Allocate(value.type(), value.shape(), allocator));
+    return frame.DeliverOutput(index, value, result, options);
+  }
+
+  // No buffer is filled here until all are known to fit, and no output lies in an input any more.
+  Status CollectOutputs(const RunArguments& arguments, Frame& frame,
+                        const RunOptions& options) const {
+    std::vector<Value>& results = frame.results();
+    results.resize(arguments.output_count());
+    for (size_t i = 0; i < results.size(); ++i) {
+      TENON_CHECK(CollectOutput(arguments, i, frame, options, results[i]));
     }
     for (size_t i = 0; i < results.size(); ++i) {
       const Value* buffer = arguments.output_buffer(i);
-      if (buffer == nullptr) {
-        arguments.SetOutput(i, std::move(results[i]));
-      } else if (results[i].is_tensor()) {
-        buffer->CopyElementsFrom(results[i].data());
-      }
+      if (buffer == nullptr) continue;
+      const size_t index = *signature.FindOutput(arguments.output_name(i));
+      const Value& source = results[i].is_tensor() ? results[i] : frame.output(index);
+      if (&source != buffer) TENON_CHECK(frame.DeliverOutput(index, source, *buffer, options));
     }
     return {};
   }
 
-  Status Run(RunArguments& arguments, const RunOptions& options, Frame& frame) const {
+  Status Run(RunArguments& arguments, const RunOptions& callers, Frame& frame) const {
+    Timer timer(explanation, callers);
+    const RunOptions options{.terminate = callers.terminate,
+                             .observer = timer.is_wanted() ? &timer : nullptr};
     TENON_CHECK(BindInputs(arguments, frame));
     TENON_CHECK(OfferBuffers(arguments, frame));
     TENON_CHECK(Execute(frame, options));
-    return DeliverOutputs(arguments, frame);
+    Status collected = CollectOutputs(arguments, frame, options);
+    Status drained = frame.streams().Drain();
+    TENON_CHECK(std::move(collected));
+    TENON_CHECK(std::move(drained));
+    for (size_t i = 0; i < arguments.output_count(); ++i) {
+      if (!arguments.output_buffer(i)) arguments.SetOutput(i, std::move(frame.results()[i]));
+    }
+    return {};
   }
 
   const ModelInfo info;
   const Signature signature{info};
   const Executable executable;
+  const Program& program = executable.program;
+  const Explanation explanation;
   std::vector<Value> defaults;  // For each input.
   std::vector<std::string> providers;
-  std::vector<StepInfo> steps;
-  std::vector<NodeInfo> nodes;
 
   std::mutex mutex;
   std::vector<std::unique_ptr<Frame>> idle_frames;  // The one with the warmest memory is last.
@@ -197,12 +274,12 @@ Result<std::unique_ptr<Session>> Session::Create(const ModelSource& source,
   auto pool = options.thread_count == 0 ? ThreadPool::Shared()
                                         : std::make_shared<ThreadPool>(options.thread_count);
   const std::vector<GraphInput> inputs = model.graph.inputs;
-  TENON_TRY(Program program, BuildProgram(std::move(model.graph), options, pool));
+  TENON_TRY(Built built, Build(model, options, pool));
   for (auto* list : {&model.info.inputs, &model.info.overridable_inputs, &model.info.outputs}) {
     FixDims(*list, options.fixed_dims);
   }
 
-  auto state = std::make_unique<State>(std::move(model.info), std::move(program), std::move(pool));
+  auto state = std::make_unique<State>(std::move(model.info), std::move(built), std::move(pool));
   for (const GraphInput& input : inputs) {
     Value& fallback = state->defaults.emplace_back();
     if (input.default_value == nullptr) continue;
@@ -213,16 +290,53 @@ Result<std::unique_ptr<Session>> Session::Create(const ModelSource& source,
 
 const ModelInfo& Session::info() const { return state_->info; }
 const std::vector<std::string>& Session::providers() const { return state_->providers; }
-const std::vector<StepInfo>& Session::steps() const { return state_->steps; }
-const std::vector<NodeInfo>& Session::nodes() const { return state_->nodes; }
+const std::vector<StepInfo>& Session::steps() const { return state_->explanation.steps; }
+const std::vector<NodeInfo>& Session::nodes() const { return state_->explanation.nodes; }
 size_t Session::thread_count() const { return state_->executable.pool->thread_count(); }
+
+const Location& Session::input_location(size_t index) const {
+  const Program& program = state_->program;
+  std::optional<MemoryId> only;
+  for (const Port& port : program.ports) {
+    if (port.source == program.inputs[index])
+      only = only ? kHostMemory : program.slots[port.value].memory;
+  }
+  return program.memories.location(only.value_or(kHostMemory));
+}
+
+const Location& Session::output_location(size_t index) const {
+  const Program& program = state_->program;
+  return program.memories.location(program.slots[program.outputs[index]].memory);
+}
+
+Result<std::shared_ptr<Allocator>> Session::AllocatorFor(const Location& location) const {
+  TENON_TRY(const MemoryId memory, state_->program.memories.Find(location));
+  return state_->program.memories.allocator(memory);
+}
+
+Status Session::SynchronizeDevices() const {
+  const Memories& memories = state_->program.memories;
+  for (MemoryId memory = 1; memory < memories.size(); ++memory) {
+    TENON_CHECK(memories.device(memory).SynchronizeAll());
+  }
+  return {};
+}
+
+Status Session::CheckInput(std::string_view name, const Value& value) const {
+  TENON_TRY(const size_t index, state_->signature.FindInput(name));
+  return state_->CheckInput(index, value);
+}
+
+Status Session::CheckOutput(std::string_view name, const Location& location) const {
+  return state_->FindOutput(name, location).status();
+}
 
 Status Session::Run(RunArguments& arguments, const RunOptions& options) const {
   if (const size_t size = options.step_nanoseconds.size(); size != 0 && size != steps().size()) {
     return InvalidArgument("step times: expected room for {}, found {}", steps().size(), size);
   }
   // If an exception passes, the frame is dropped instead of being used again.
-  TENON_TRY(std::unique_ptr<Frame> frame, state_->TakeFrame());
+  std::unique_ptr<Frame> frame = state_->TakeFrame();
   Status status = state_->Run(arguments, options, *frame);
   state_->GiveBack(std::move(frame));
   return status;

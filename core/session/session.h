@@ -17,8 +17,10 @@
 namespace tenon::core {
 
 struct SessionOptions {
-  // In order of preference, and complete: the core adds no fallback of its own.
-  std::vector<ProviderRequest> providers;
+  std::vector<ProviderRequest> providers;  // In order of preference.
+  // The canonical name of the provider that follows them, unless it is among them or is forbidden.
+  std::string fallback;
+  bool forbid_fallback = false;
   // Threads that compute, the caller's included. 0 shares the process's default pool.
   size_t thread_count = 0;
   // False runs each node as written: nothing is folded, merged or fused.
@@ -45,6 +47,8 @@ class RunArguments {
   virtual std::string_view output_name(size_t i) const = 0;
   // A tensor of the caller's that output i is to be written into, or null.
   virtual const Value* output_buffer(size_t i) const = 0;
+  // Where output i is to lie, if it has no buffer and is a tensor of numbers.
+  virtual const Location& output_location(size_t /*i*/) const { return Location::Host(); }
   // Called for each output that has no buffer, once the run has succeeded. The value shares no
   // memory with an input, a weight or another output.
   virtual void SetOutput(size_t i, Value value) = 0;
@@ -64,6 +68,16 @@ class Session {
   const std::vector<NodeInfo>& nodes() const;
   size_t thread_count() const;
 
+  // The memory in which an input is read, or an output is made. Tensors there need no copy.
+  const Location& input_location(size_t index) const;
+  const Location& output_location(size_t index) const;
+  Result<std::shared_ptr<Allocator>> AllocatorFor(const Location& location) const;
+  // Waits for all work on the session's devices, whoever queued it.
+  Status SynchronizeDevices() const;
+  Status CheckInput(std::string_view name, const Value& value) const;
+  Status CheckOutput(std::string_view name, const Location& location) const;
+
+  // Inputs and buffers may lie in any of the session's memories. All work is complete on return.
   // A failure leaves the session as usable as before.
   Status Run(RunArguments& arguments, const RunOptions& options = {}) const;
 

@@ -13,7 +13,9 @@ Frame::StepRun::StepRun(Frame& frame, const Stage& stage, const Plan& plan,
       stage_(stage),
       plan_(plan),
       options_(options),
-      fence_({frame.arena_starts_[kHostMemory], plan.arena_sizes[kHostMemory]}) {
+      // A queued copy reaches into the arena at any time.
+      fence_({frame.arena_starts_[kHostMemory],
+              frame.program_.memories.has_devices() ? 0 : plan.arena_sizes[kHostMemory]}) {
   static_cast<TenonRunContext&>(*this) = {.struct_size = sizeof(TenonRunContext),
                                           .pool = frame.executable_.pool.get()};
 }
@@ -21,15 +23,21 @@ Frame::StepRun::StepRun(Frame& frame, const Stage& stage, const Plan& plan,
 Status Frame::StepRun::Run(size_t index, const TenonValue* const* operands) {
   const auto& [task, scratch_offset] = plan_.steps[index];
   step_ = &frame_.program_.steps[stage_.first_step + index];
-  if (task.run == nullptr && !step_->control_flow) return {};
+  const bool is_cores = step_->kind == Step::Kind::kControl || step_->kind == Step::Kind::kCopy;
+  if (task.run == nullptr && !is_cores) return {};
   operands_ = &stage_.steps[index];
   input_count = operands_->inputs.size();
   inputs = operands;
   output_count = operands_->outputs.size();
   outputs = operands + input_count;
+  if (step_->kind == Step::Kind::kCopy) return RunCopy();
   scratch = task.scratch_size > 0 ? frame_.arena_starts_[step_->memory] + scratch_offset : nullptr;
-  stream = frame_.streams_[step_->memory].get();
+  stream = nullptr;
+  if (step_->memory != kHostMemory) {
+    TENON_TRY(stream, frame_.streams_.Use(step_->memory));
+  }
   frame_state = &frame_.step_states_[stage_.first_step + index];
+  if (frame_.streams_.has_copies_pending()) TENON_CHECK(AwaitOperands(task.scratch_size));
 
   fence_.SetOpen(*this, task.scratch_size, true);
   if (step_->control_flow) {
@@ -43,13 +51,34 @@ Status Frame::StepRun::Run(size_t index, const TenonValue* const* operands) {
   return {};
 }
 
+// An address on a device is in the way of no copy, so there is no need to tell the two apart.
+Status Frame::StepRun::AwaitOperands(size_t scratch_size) {
+  Streams& streams = frame_.streams_;
+  for (const TenonValue* input : std::span(inputs, input_count)) {
+    if (input == nullptr || input->kind != TENON_KIND_TENSOR) continue;
+    TENON_CHECK(streams.BeforeHostReads(input->data, plugin::Tensor(input).byte_size()));
+  }
+  for (const TenonValue* output : std::span(outputs, output_count)) {
+    if (output == nullptr) continue;
+    TENON_CHECK(streams.BeforeHostWrites(output->data, plugin::Tensor(output).byte_size()));
+  }
+  return streams.BeforeHostWrites(scratch, scratch_size);
+}
+
+Status Frame::StepRun::RunCopy() {
+  const std::vector<Slot>& slots = frame_.program_.slots;
+  return frame_.streams_.Copy(slots[step_->outputs[0]].memory, outputs[0]->data,
+                              slots[step_->inputs[0].value].memory, inputs[0]->data,
+                              plugin::Tensor(inputs[0]).byte_size());
+}
+
 Status Frame::StepRun::RunControlFlow() {
   std::vector<Value> values(input_count);
   for (size_t i = 0; i < input_count; ++i) {
     TENON_TRY(values[i], InputValue(i));
   }
-  const RunOptions options{.terminate = options_.terminate};
-  TENON_TRY(values, step_->control_flow->Run(values, *frame_state, options));
+  TENON_TRY(values, step_->control_flow->Run(values, *frame_state, frame_.streams_, options_));
+  output_count -= step_->ports.size();  // The frame fills those.
   for (size_t i = 0; i < output_count; ++i) {
     const ValueId id = step_->outputs[i];
     if (id == kNoValue) continue;
@@ -57,7 +86,7 @@ Status Frame::StepRun::RunControlFlow() {
     if (kind != ValueKind::kOptional && values[i].is_none()) {
       return InvalidArgument("output {}: expected a {}, found an empty optional", i, kind);
     }
-    TENON_TRY(frame_.owned_[id], values[i].Retain());
+    TENON_TRY(frame_.owned_[id], frame_.streams_.Retain(values[i]));
     frame_.bound_[id] = &frame_.owned_[id];
   }
   return {};
@@ -69,7 +98,9 @@ Result<Value> Frame::StepRun::InputValue(size_t input) const {
   if (const Value* whole = frame_.bound_[step_->inputs[input].value]) return *whole;
   const plugin::Tensor tensor(inputs[input]);
   if (tensor.type() == ElementType::kString) return CopyTensor(*inputs[input]);
-  return Value::Borrow(tensor.type(), tensor.shape(), inputs[input]->data, tensor.byte_size());
+  const Program& program = frame_.program_;
+  return Value::Borrow(tensor.type(), tensor.shape(), inputs[input]->data, tensor.byte_size(),
+                       program.memories.location(program.slots[step_->inputs[input].value].memory));
 }
 
 Status Frame::StepRun::FinishOutputs() {

@@ -22,6 +22,8 @@ class Frame::StepRun final : public RunCall {
   Result<void*> AllocateTemporary(size_t size) override;
 
  private:
+  Status AwaitOperands(size_t scratch_size);
+  Status RunCopy();
   Status RunControlFlow();
   Result<Value> InputValue(size_t input) const;
   Status FinishOutputs();

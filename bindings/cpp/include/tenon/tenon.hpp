@@ -9,6 +9,7 @@
 // Objects move but do not copy, and may be destroyed in any order. get() gives the C handle.
 #pragma once
 
+#include <tenon/cpp/device.hpp>
 #include <tenon/cpp/error.hpp>
 #include <tenon/cpp/explanation.hpp>
 #include <tenon/cpp/info.hpp>

@@ -28,7 +28,10 @@ class Error : public std::runtime_error {
 namespace detail {
 
 struct Releaser {
+  void operator()(OrtAllocator* allocator) const { OrtTable().ReleaseAllocator(allocator); }
   void operator()(OrtEnv* env) const { OrtTable().ReleaseEnv(env); }
+  void operator()(OrtIoBinding* binding) const { OrtTable().ReleaseIoBinding(binding); }
+  void operator()(OrtMemoryInfo* memory) const { OrtTable().ReleaseMemoryInfo(memory); }
   void operator()(OrtRunOptions* options) const { OrtTable().ReleaseRunOptions(options); }
   void operator()(OrtSession* session) const { OrtTable().ReleaseSession(session); }
   void operator()(OrtSessionOptions* options) const { OrtTable().ReleaseSessionOptions(options); }

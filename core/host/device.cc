@@ -1,0 +1,114 @@
+#include "host/device.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/abi_error.h"
+#include "base/text.h"
+#include "host/calls.h"
+
+namespace tenon::core {
+namespace {
+
+struct OpenDevices {
+  std::mutex mutex;
+  std::vector<std::pair<const Location*, std::weak_ptr<Device>>> entries;
+};
+
+OpenDevices& TheOpenDevices() {
+  static auto* const devices = new OpenDevices;  // Still there while the process exits.
+  return *devices;
+}
+
+}  // namespace
+
+Device::Device(std::shared_ptr<const Provider> provider)
+    : provider_(std::move(provider)),
+      table_(*provider_->table().device),
+      location_(Location::OnDevice(LowerCase(table_.memory_name), table_.index)) {}
+
+std::shared_ptr<Device> Device::Open(std::shared_ptr<const Provider> provider) {
+  std::shared_ptr<Device> device(new Device(std::move(provider)));
+  auto& [mutex, entries] = TheOpenDevices();
+  const std::lock_guard lock(mutex);
+  std::erase_if(entries, [](const auto& entry) { return entry.second.expired(); });
+  entries.emplace_back(&device->location_, device);
+  return device;
+}
+
+Result<std::shared_ptr<Device>> Device::FindOpen(const Location& location) {
+  auto& [mutex, entries] = TheOpenDevices();
+  const std::lock_guard lock(mutex);
+  for (const auto& [where, entry] : entries) {
+    if (*where != location) continue;
+    if (std::shared_ptr<Device> device = entry.lock()) return device;
+  }
+  return InvalidArgument("no session has a provider on the device {}", location.Describe());
+}
+
+Result<void*> Device::Allocate(size_t size) {
+  void* address = nullptr;
+  if (TenonError* error = table_.allocate(table_.state, std::max<size_t>(size, 1), &address)) {
+    return FromError(error).In("allocating {} bytes on {}", size, location_.Describe());
+  }
+  if (address == nullptr) return Misuse("allocate gave neither memory nor an error");
+  if (reinterpret_cast<uintptr_t>(address) % TENON_ALIGNMENT == 0) return address;
+  Free(address);
+  return Misuse("allocate gave an address that is no multiple of {}", TENON_ALIGNMENT);
+}
+
+void Device::Free(void* address) noexcept { table_.free(table_.state, address); }
+
+Result<Device::Stream> Device::CreateStream() const {
+  void* stream = nullptr;
+  TENON_CHECK(FromError(table_.create_stream(table_.state, &stream))
+                  .In("creating a stream on {}", location_.Describe()));
+  return Stream(stream, [this](void* ended) { table_.release_stream(table_.state, ended); });
+}
+
+Status Device::Copy(void* stream, TenonCopyDirection direction, void* destination,
+                    const void* source, size_t size) const {
+  return FromError(table_.copy(table_.state, stream, direction, destination, source, size));
+}
+
+Status Device::Synchronize(void* stream) const {
+  return FromError(table_.synchronize(table_.state, stream));
+}
+
+Status Device::SynchronizeAll() const {
+  return table_.synchronize_all ? FromError(table_.synchronize_all(table_.state)) : Status();
+}
+
+Result<Device::Event> Device::CreateEvent() const {
+  void* event = nullptr;
+  TENON_CHECK(FromError(table_.create_event(table_.state, &event))
+                  .In("creating an event on {}", location_.Describe()));
+  return Event(event, [this](void* ended) { table_.release_event(table_.state, ended); });
+}
+
+Status Device::RecordEvent(void* stream, void* event) const {
+  return FromError(table_.record_event(table_.state, stream, event));
+}
+
+Status Device::WaitForEvent(void* event) const {
+  return FromError(table_.wait_for_event(table_.state, event));
+}
+
+MemoryId Memories::Add(std::shared_ptr<Device> device) {
+  if (const Result<MemoryId> known = Find(device->location()); known.ok()) return *known;
+  devices_.push_back(std::move(device));
+  return devices_.size();
+}
+
+Result<MemoryId> Memories::Find(const Location& wanted) const {
+  for (MemoryId memory = 0; memory < size(); ++memory) {
+    if (location(memory) == wanted) return memory;
+  }
+  std::string names;
+  for (MemoryId memory = 0; memory < size(); ++memory)
+    AppendItem(names, location(memory).Describe());
+  return InvalidArgument("expected one of the session's memories ({}), found {}", names,
+                         wanted.Describe());
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,75 @@
+// A provider's device: its memory, streams and events.
+#pragma once
+
+#include <tenon/plugin.h>
+
+#include <memory>
+#include <vector>
+
+#include "host/provider.h"
+#include "memory/allocator.h"
+
+namespace tenon::core {
+
+// It keeps its provider alive. Any thread may call.
+class Device final : public Allocator {
+ public:
+  // These own what they point to, which may be null. The device must outlive them.
+  using Stream = std::shared_ptr<void>;
+  using Event = std::shared_ptr<void>;
+
+  // For a provider that has a device.
+  static std::shared_ptr<Device> Open(std::shared_ptr<const Provider> provider);
+  // One that a session, an allocator or a tensor still holds.
+  static Result<std::shared_ptr<Device>> FindOpen(const Location& location);
+
+  const Location& location() const override { return location_; }
+  Result<void*> Allocate(size_t size) override;
+  void Free(void* address) noexcept override;
+
+  // The rest is as in TenonDevice.
+  Result<Stream> CreateStream() const;
+  Status Copy(void* stream, TenonCopyDirection direction, void* destination, const void* source,
+              size_t size) const;
+  Status Synchronize(void* stream) const;
+  Status SynchronizeAll() const;
+
+  bool has_events() const { return table_.create_event != nullptr; }
+  Result<Event> CreateEvent() const;
+  Status RecordEvent(void* stream, void* event) const;
+  Status WaitForEvent(void* event) const;
+
+ private:
+  explicit Device(std::shared_ptr<const Provider> provider);
+
+  std::shared_ptr<const Provider> provider_;
+  const TenonDevice& table_;
+  const Location& location_;
+};
+
+// Within a session, memories are numbered: the host's, and then those of its devices.
+using MemoryId = uint32_t;
+inline constexpr MemoryId kHostMemory = 0;
+
+class Memories {
+ public:
+  // The number of the device's memory. Of devices that share one, the first serves all.
+  MemoryId Add(std::shared_ptr<Device> device);
+
+  size_t size() const { return devices_.size() + 1; }
+  bool has_devices() const { return !devices_.empty(); }
+  const Device& device(MemoryId memory) const { return *devices_[memory - 1]; }
+  std::shared_ptr<Allocator> allocator(MemoryId memory) const {
+    return memory == kHostMemory ? HostAllocator() : devices_[memory - 1];
+  }
+  const Location& location(MemoryId memory) const {
+    return memory == kHostMemory ? Location::Host() : device(memory).location();
+  }
+  // The failure lists the memories that there are.
+  Result<MemoryId> Find(const Location& wanted) const;
+
+ private:
+  std::vector<std::shared_ptr<Device>> devices_;
+};
+
+}  // namespace tenon::core
