@@ -1,2 +1,3 @@
 add_subdirectory(kit)
 add_subdirectory(cpu)
+add_subdirectory(openvino)

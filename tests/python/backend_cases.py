@@ -87,8 +87,8 @@ def seed_draws(model):
             node.attribute.append(onnx.helper.make_attribute("seed", 1.0))
 
 
-def check_case(folder):
-    """Runs each of a case's data sets, with and without optimisation."""
+def load_case(folder):
+    """The model, and the feeds and expected outputs of each data set."""
     model = onnx.load(folder / "model.onnx")
     seed_draws(model)
     weights = {tensor.name for tensor in model.graph.initializer}
@@ -98,9 +98,17 @@ def check_case(folder):
         for path in sorted(folder.glob("test_data_set_*"))
     ]
     assert data_sets
+    return model, data_sets
+
+
+def check_case(folder, providers=("cpu",)):
+    """Runs each of a case's data sets, without and with optimisation. Gives the two sessions."""
+    model, data_sets = load_case(folder)
     tolerance = tolerance_of(folder, model)
+    sessions = []
     for optimize in (False, True):
-        session = make_session(model, optimize=optimize, threads=0)
+        session = make_session(model, optimize=optimize, threads=0, providers=providers)
+        sessions.append(session)
         for feeds, expected in data_sets:
             outputs = session.run(list(expected), feeds)
             for actual, (name, wanted) in zip(outputs, expected.items(), strict=True):
@@ -109,3 +117,4 @@ def check_case(folder):
                 except AssertionError as error:
                     error.add_note(f'in output "{name}", with {optimize=}')
                     raise
+    return sessions

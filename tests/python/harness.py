@@ -66,12 +66,12 @@ def op_model(op, inputs, *, outputs=1, opset=OPSET, static=True, **attributes):
     return make_model(nodes, feeds, constants=constants, opset=opset, shapes=shapes), feeds
 
 
-def make_session(model, *, optimize=True, threads=2):
+def make_session(model, *, optimize=True, threads=2, providers=("cpu",)):
     options = tenon.SessionOptions()
     options.intra_op_num_threads = threads
     if not optimize:
         options.graph_optimization_level = tenon.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return tenon.InferenceSession(model.SerializeToString(), options, ["cpu"])
+    return tenon.InferenceSession(model.SerializeToString(), options, list(providers))
 
 
 def run(model, feeds, **options):

@@ -58,6 +58,7 @@ def test_each_tier_adds_only_what_is_missing(system):
 
     _, installs = system.bootstrap()
     assert "libgtest-dev" in installs and "test.txt" in installs and "libjpeg-dev" in installs
+    assert "openvino.txt" in installs
     assert "libhwy-dev" not in installs and "qemu" not in installs
 
     assert "qemu-user" in system.bootstrap("--full")[1]

@@ -1,0 +1,32 @@
+# The SDK is the one that OpenVINO_DIR names, or else the openvino package of the build's Python.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+    "import importlib.util as u; print(u.find_spec('openvino').submodule_search_locations[0])"
+  OUTPUT_VARIABLE wheel OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(OpenVINO 2026.0 CONFIG QUIET COMPONENTS Runtime ONNX HINTS ${wheel}/cmake)
+if(NOT OpenVINO_FOUND)
+  message(STATUS "Tenon: no openvino provider, which needs OpenVINO 2026 or newer")
+  return()
+endif()
+
+tenon_add_plugin(openvino SOURCES
+  integers.cc
+  options.cc
+  plugin.cc
+  refusals.cc
+  runtime.cc
+  selection.cc
+  step.cc)
+target_include_directories(tenon_openvino PRIVATE ..)
+target_link_libraries(tenon_openvino PRIVATE openvino::runtime)
+# None of this code computes, and OpenVINO's headers are slow to optimise.
+target_compile_options(tenon_openvino PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(plugin.cc PROPERTIES
+  COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
+
+# An install looks for the libraries beside its plugins' folder, then where the build found them.
+get_target_property(library openvino::runtime LOCATION)
+cmake_path(GET library PARENT_PATH libraries)
+set_target_properties(tenon_openvino PROPERTIES INSTALL_RPATH "$ORIGIN/../openvino;${libraries}")
+install(DIRECTORY ${libraries}/ DESTINATION lib/tenon/openvino
+  COMPONENT openvino-runtime EXCLUDE_FROM_ALL)

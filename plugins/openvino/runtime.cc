@@ -1,0 +1,373 @@
+#include "openvino/runtime.h"
+
+#include <tenon/plugin/onnx_model.h>
+
+#include <algorithm>
+#include <map>
+#include <openvino/core/graph_util.hpp>
+#include <openvino/frontend/manager.hpp>
+#include <openvino/op/constant.hpp>
+#include <openvino/op/topk.hpp>
+#include <openvino/runtime/core.hpp>
+#include <sstream>
+
+#include "openvino/integers.h"
+
+namespace tenon::openvino {
+namespace {
+
+// These two are never destroyed, because sessions may be released while the process exits.
+ov::Core& Core() {
+  static auto* const core = new ov::Core;
+  return *core;
+}
+ov::frontend::FrontEndManager& FrontEnds() {
+  static auto* const manager = new ov::frontend::FrontEndManager;
+  return *manager;
+}
+
+// OpenVINO's messages have a line for each place in its sources that they passed through.
+std::string WithoutSourceLines(const std::string& message) {
+  std::istringstream lines(message);
+  std::string text;
+  for (std::string line; std::getline(lines, line);) {
+    const bool names_source = line.starts_with("Exception from") || line.starts_with("Check '");
+    if (line.empty() || (names_source && line.ends_with(':'))) continue;
+    text += (text.empty() ? "" : " ") + line;
+  }
+  return text.empty() ? message : text;
+}
+
+// `function` returns a Status or a Result.
+template <class F>
+auto Catching(F function) -> decltype(function()) {
+  try {
+    return function();
+  } catch (const std::bad_alloc&) {
+    return Status::OutOfMemory();
+  } catch (const std::exception& error) {
+    return Fail(ErrorCode::kFailed, "OpenVINO: {}", WithoutSourceLines(error.what()));
+  }
+}
+
+// Dynamic for a type that is never handed to OpenVINO.
+ov::element::Type TypeOf(ElementType type) {
+  namespace element = ov::element;
+  static const std::map<ElementType, element::Type> types = {
+      {ElementType::kFloat32, element::f32},
+      {ElementType::kFloat64, element::f64},
+      {ElementType::kFloat16, element::f16},
+      {ElementType::kBfloat16, element::bf16},
+      {ElementType::kFloat8E4M3FN, element::f8e4m3},
+      {ElementType::kFloat8E5M2, element::f8e5m2},
+      {ElementType::kFloat8E8M0, element::f8e8m0},
+      {ElementType::kFloat4E2M1, element::f4e2m1},
+      {ElementType::kBool, element::boolean},
+      {ElementType::kInt4, element::i4},
+      {ElementType::kInt8, element::i8},
+      {ElementType::kInt16, element::i16},
+      {ElementType::kInt32, element::i32},
+      {ElementType::kInt64, element::i64},
+      {ElementType::kUint4, element::u4},
+      {ElementType::kUint8, element::u8},
+      {ElementType::kUint16, element::u16},
+      {ElementType::kUint32, element::u32},
+      {ElementType::kUint64, element::u64}};
+  const auto found = types.find(type);
+  return found != types.end() ? found->second : element::dynamic;
+}
+
+ov::Tensor Borrow(plugin::Tensor tensor) {
+  const ov::Shape shape(tensor.shape().begin(), tensor.shape().end());
+  // OpenVINO does not accept the null address that an empty tensor may have.
+  if (tensor.element_count() == 0) return {TypeOf(tensor.type()), shape};
+  return {TypeOf(tensor.type()), shape, tensor.raw()->data};
+}
+
+class InferRequest final : public Request {
+ public:
+  explicit InferRequest(ov::CompiledModel model)
+      : model_(std::move(model)), request_(model_.create_infer_request()) {}
+
+  Status SetInput(size_t index, plugin::Tensor tensor) override {
+    return Set(model_.inputs()[index], tensor);
+  }
+  Status SetOutput(size_t index, plugin::OutputTensor tensor) override {
+    return Set(model_.outputs()[index], tensor);
+  }
+  Status Run() override {
+    return Catching([&] {
+      request_.infer();
+      return Status();
+    });
+  }
+  Shape OutputShape(size_t index) override {
+    const ov::Shape shape = Output(index).get_shape();
+    return {shape.begin(), shape.end()};
+  }
+  const void* OutputData(size_t index) override { return Output(index).data(); }
+
+ private:
+  Status Set(const ov::Output<const ov::Node>& port, plugin::Tensor tensor) {
+    return Catching([&] {
+      request_.set_tensor(port, Borrow(tensor));
+      return Status();
+    });
+  }
+  ov::Tensor Output(size_t index) { return request_.get_tensor(model_.outputs()[index]); }
+
+  ov::CompiledModel model_;
+  ov::InferRequest request_;
+};
+
+class Compiled final : public CompiledModel {
+ public:
+  explicit Compiled(ov::CompiledModel model) : model_(std::move(model)) {}
+
+  Result<std::unique_ptr<Request>> NewRequest() const override {
+    return Catching([&]() -> Result<std::unique_ptr<Request>> {
+      return std::make_unique<InferRequest>(model_);
+    });
+  }
+
+ private:
+  ov::CompiledModel model_;
+};
+
+// Among equal elements ONNX takes the first, which OpenVINO does only when it is told to.
+void MakeTopKStable(ov::Model& model) {
+  for (const std::shared_ptr<ov::Node>& op : model.get_ordered_ops()) {
+    const auto top = ov::as_type_ptr<ov::op::util::TopKBase>(op);
+    if (top == nullptr) continue;
+    ov::replace_node(top, std::make_shared<ov::op::v11::TopK>(
+                              top->input_value(0), top->input_value(1), top->get_provided_axis(),
+                              top->get_mode(), ov::op::TopKSortType::SORT_VALUES,
+                              top->get_index_element_type(), /*stable=*/true));
+  }
+}
+
+// OpenVINO's reader copies the weights, so the export ends here.
+Result<std::shared_ptr<ov::Model>> Read(const TenonGraph& graph, std::span<const size_t> nodes) {
+  TENON_TRY(const plugin::OnnxModel exported, plugin::OnnxModel::Export(graph, nodes));
+  std::istringstream bytes{std::string(exported.bytes())};
+  const ov::frontend::FrontEnd::Ptr reader = FrontEnds().load_by_framework("onnx");
+  std::shared_ptr<ov::Model> model =
+      reader->convert(reader->load(static_cast<std::istream*>(&bytes)));
+  MakeTopKStable(*model);
+  return model;
+}
+
+// Where both know a type or a size, OpenVINO must agree with the host.
+Status CheckAgreement(const ov::Output<ov::Node>& found, const TenonValueInfo& expected) {
+  if (found.get_element_type() != TypeOf(plugin::ElementTypeOf(expected))) {
+    return NotImplemented("OpenVINO makes \"{}\" a tensor of {}, not of {}", expected.name,
+                          found.get_element_type().get_type_name(),
+                          plugin::ElementTypeOf(expected));
+  }
+  const std::optional<Dims> dims = plugin::StaticShapeOf(expected);
+  if (!dims) return {};
+  ov::PartialShape shape;
+  for (const int64_t dim : *dims) shape.push_back(std::max<int64_t>(dim, -1));
+  if (shape.compatible(found.get_partial_shape())) return {};
+  return NotImplemented("OpenVINO gives \"{}\" the shape {}, not {}", expected.name,
+                        found.get_partial_shape().to_string(), shape.to_string());
+}
+
+Status CheckValues(const ov::Model& model, const TenonGraph& graph, std::span<const size_t> nodes) {
+  std::map<std::string_view, const TenonValueInfo*> values;
+  for (const size_t node : nodes) {
+    for (const TenonValueInfo* output : plugin::Outputs(*graph.nodes[node])) {
+      if (output != nullptr) values[output->name] = output;
+    }
+  }
+  for (const std::shared_ptr<ov::Node>& op : model.get_ordered_ops()) {
+    for (const ov::Output<ov::Node>& output : op->outputs()) {
+      if (output.get_partial_shape().rank().is_dynamic()) {
+        return NotImplemented("OpenVINO needs the rank of every tensor before a run");
+      }
+      for (const std::string& name : output.get_names()) {
+        const auto value = values.find(name);
+        if (value != values.end()) TENON_CHECK(CheckAgreement(output, *value->second));
+      }
+    }
+  }
+  return {};
+}
+
+// The small ones are for IntegerUses to judge, which cannot see into these.
+Status CheckLargeConstants(const ov::Model& model) {
+  constexpr size_t kSmallBytes = 1024;
+  for (const std::shared_ptr<ov::Node>& op : model.get_ops()) {
+    const auto constant = ov::as_type_ptr<ov::op::v0::Constant>(op);
+    if (constant == nullptr || constant->get_element_type() != ov::element::i64 ||
+        constant->get_byte_size() <= kSmallBytes) {
+      continue;
+    }
+    const std::span numbers(constant->get_data_ptr<int64_t>(),
+                            ov::shape_size(constant->get_shape()));
+    if (!std::ranges::all_of(numbers, FitsIn32Bits)) {
+      return NotImplemented("OpenVINO keeps int64 in 32 bits, and a constant needs more");
+    }
+  }
+  return {};
+}
+
+std::string Joined(const std::vector<std::string>& names, std::string_view separator) {
+  std::string text;
+  for (const std::string& name : names) text.append(text.empty() ? "" : separator).append(name);
+  return text;
+}
+
+// A lone GPU is listed as "GPU", and several as "GPU.0" and so on. Both names mean the first.
+bool IsAmong(const std::string& device, const std::vector<std::string>& present) {
+  return std::ranges::any_of(present, [&](const std::string& name) {
+    return name == device || name == device + ".0" || (name + ".0" == device && name != "CPU");
+  });
+}
+
+bool ComputesIn(const std::string& device, ElementType precision) {
+  const char* capability = precision == ElementType::kFloat32   ? "FP32"
+                           : precision == ElementType::kFloat16 ? "FP16"
+                                                                : "BF16";
+  return std::ranges::count(Core().get_property(device, ov::device::capabilities), capability) > 0;
+}
+
+// AUTO does without the devices that cannot serve. Otherwise each of them must.
+Result<std::vector<std::string>> ChooseDevices(const Options& options) {
+  const bool only_cpu = options.devices == std::vector<std::string>{"CPU"};
+  // Listing the devices loads the plugin and the driver of each.
+  const std::vector<std::string> present =
+      only_cpu ? options.devices : Core().get_available_devices();
+  std::vector<std::string> chosen;
+  Status problem = Fail(ErrorCode::kUnavailable, "OpenVINO finds no device");
+  for (const std::string& device : options.devices.empty() ? present : options.devices) {
+    if (!IsAmong(device, present)) {
+      problem =
+          Fail(ErrorCode::kUnavailable, "OpenVINO finds no device \"{}\" here; its devices are: {}",
+               device, Joined(present, ", "));
+    } else if (!ComputesIn(device, options.precision) &&
+               !ComputesIn(device, ElementType::kFloat32)) {
+      problem =
+          Fail(ErrorCode::kUnavailable, "device \"{}\" does not compute in {}; set precision=f16",
+               device, options.precision);
+    } else {
+      chosen.push_back(device);
+      continue;
+    }
+    if (options.mode != "AUTO") return problem;
+  }
+  if (chosen.empty()) return problem;
+  return chosen;
+}
+
+class DeviceTarget final : public Target {
+ public:
+  DeviceTarget(Options options, std::vector<std::string> devices)
+      : options_(std::move(options)), devices_(std::move(devices)), name_(options_.mode) {
+    // With no list, AUTO keeps its own order of preference.
+    if (!options_.devices.empty()) name_ += (name_.empty() ? "" : ":") + Joined(devices_, ",");
+    for (const std::string& device : devices_) {
+      if (ComputesIn(device, options_.precision)) continue;
+      plugin::Log(
+          TENON_LOG_WARNING, "openvino",
+          Format("device \"{}\" lacks {}, so it computes in float32", device, options_.precision));
+    }
+  }
+
+  Status Ask(const TenonGraph& graph, std::span<const size_t> nodes) const override {
+    return Catching([&]() -> Status {
+      TENON_TRY(const std::shared_ptr<ov::Model> model, Read(graph, nodes));
+      TENON_CHECK(CheckValues(*model, graph, nodes));
+      TENON_CHECK(CheckLargeConstants(*model));
+      const ov::SupportedOpsMap supported = Core().query_model(model, name_, Settings(1));
+      for (const std::shared_ptr<ov::Node>& op : model->get_ordered_ops()) {
+        // Inputs, constants and results come and go with the operations beside them.
+        const bool computes = op->get_input_size() > 0 && !ov::is_type<ov::op::v0::Result>(op);
+        if (!computes || supported.contains(op->get_friendly_name())) continue;
+        return NotImplemented("OpenVINO's {} device does not support this {}", name_,
+                              op->get_type_name());
+      }
+      return {};
+    });
+  }
+
+  Result<std::unique_ptr<CompiledModel>> Compile(const TenonGraph& partition,
+                                                 int64_t session_threads) const override {
+    return Catching([&]() -> Result<std::unique_ptr<CompiledModel>> {
+      TENON_TRY(const std::shared_ptr<ov::Model> model, Read(partition, {}));
+      if (model->inputs().size() != partition.input_count ||
+          model->outputs().size() != partition.output_count) {
+        return Fail(ErrorCode::kFailed, "OpenVINO changed the partition's inputs or outputs");
+      }
+      ov::AnyMap settings = Settings(options_.threads > 0 ? options_.threads : session_threads);
+      if (!options_.cache.empty()) settings[ov::cache_dir.name()] = options_.cache;
+      return std::make_unique<Compiled>(Core().compile_model(model, name_, settings));
+    });
+  }
+
+ private:
+  ov::AnyMap Settings(int64_t threads) const {
+    if (options_.mode.empty()) return SettingsOf(devices_[0], threads);
+    ov::AnyMap of_devices;
+    for (const std::string& device : devices_) of_devices[device] = SettingsOf(device, threads);
+    return {{ov::device::properties.name(), of_devices}};
+  }
+
+  // Each device gets those that it knows.
+  ov::AnyMap SettingsOf(const std::string& device, int64_t threads) const {
+    const ElementType precision =
+        ComputesIn(device, options_.precision) ? options_.precision : ElementType::kFloat32;
+    ov::AnyMap settings{
+        ov::hint::inference_precision(TypeOf(precision)),
+        ov::inference_num_threads(static_cast<int32_t>(threads)),
+        ov::num_streams(static_cast<int32_t>(options_.streams)),
+        // Otherwise it stops at one thread for each core.
+        ov::hint::enable_hyper_threading(true),
+        // Otherwise every session, in every process, pins its threads to the same first cores.
+        ov::hint::enable_cpu_pinning(false)};
+    if (precision == ElementType::kFloat32) {
+      // By default both hold activations in 8 bits.
+      settings.insert({ov::hint::dynamic_quantization_group_size(0),
+                       ov::hint::kv_cache_precision(ov::element::f32)});
+    }
+    if (!options_.priority.empty()) settings[ov::hint::model_priority.name()] = options_.priority;
+
+    const auto known = Core().get_property(device, ov::supported_properties);
+    std::erase_if(settings, [&](const auto& setting) {
+      return std::ranges::none_of(known, [&](const ov::PropertyName& name) {
+        return name == setting.first && name.is_mutable();
+      });
+    });
+    return settings;
+  }
+
+  Options options_;
+  std::vector<std::string> devices_;
+  std::string name_;  // Of the whole, in OpenVINO's spelling.
+};
+
+}  // namespace
+
+Result<std::vector<std::string>> ListDevices() {
+  return Catching([]() -> Result<std::vector<std::string>> {
+    std::vector<std::string> devices = Core().get_available_devices();
+    if (devices.empty()) return Fail(ErrorCode::kUnavailable, "OpenVINO finds no device");
+    for (std::string& device : devices) {
+      device += ": " + Core().get_property(device, ov::device::full_name);
+    }
+    return devices;
+  });
+}
+
+Result<std::unique_ptr<Target>> Target::Open(const Options& options) {
+  return Catching([&]() -> Result<std::unique_ptr<Target>> {
+    // Without its reader OpenVINO would seem to refuse every node.
+    if (FrontEnds().load_by_framework("onnx") == nullptr) {
+      return Fail(ErrorCode::kUnavailable, "OpenVINO lacks libopenvino_onnx_frontend");
+    }
+    TENON_TRY(std::vector<std::string> devices, ChooseDevices(options));
+    return std::make_unique<DeviceTarget>(options, std::move(devices));
+  });
+}
+
+}  // namespace tenon::openvino

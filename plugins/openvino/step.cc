@@ -1,0 +1,153 @@
+#include "openvino/step.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "openvino/integers.h"
+
+namespace tenon::openvino {
+namespace {
+
+using plugin::RunContext;
+using plugin::Tensor;
+
+// The size of an output's axis: a number, or that of an input's axis.
+struct Size {
+  int64_t number = TENON_UNKNOWN;
+  size_t input = 0;
+  int64_t axis = 0;
+};
+using OutputSizes = std::vector<std::vector<Size>>;
+
+// Empty unless every output's shape follows from the inputs' in that way.
+std::optional<OutputSizes> FindOutputSizes(const TenonGraph& partition) {
+  std::map<int64_t, Size> symbols;
+  for (size_t input = 0; input < partition.input_count; ++input) {
+    const Dims dims = plugin::StaticShapeOf(*partition.inputs[input]).value_or(Dims());
+    for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+      if (dims[axis] < TENON_UNKNOWN) symbols[dims[axis]] = {.input = input, .axis = axis};
+    }
+  }
+  OutputSizes outputs;
+  for (const TenonValueInfo* output : plugin::Outputs(partition)) {
+    const std::optional<Dims> dims = plugin::StaticShapeOf(*output);
+    if (!dims) return std::nullopt;
+    std::vector<Size>& sizes = outputs.emplace_back();
+    for (const int64_t dim : *dims) {
+      if (dim < 0 && !symbols.contains(dim)) return std::nullopt;
+      sizes.push_back(dim < 0 ? symbols[dim] : Size{dim});
+    }
+  }
+  return outputs;
+}
+
+struct Frame : plugin::FrameState {
+  std::unique_ptr<Request> request;
+};
+
+class Partition {
+ public:
+  Partition(const TenonGraph& graph, std::unique_ptr<CompiledModel> model)
+      : model_(std::move(model)), output_sizes_(FindOutputSizes(graph)) {
+    const IntegerUses integers(graph);
+    for (const TenonValueInfo* input : plugin::Inputs(graph)) {
+      inputs_.push_back({input->name, integers.MayClamp(*input)});
+    }
+  }
+
+  bool shapes_from_run() const { return !output_sizes_; }
+
+  Result<plugin::Task> operator()(plugin::PrepareContext& context) const {
+    for (size_t i = 0; output_sizes_ && i < output_sizes_->size(); ++i) {
+      Shape shape;
+      for (const Size& size : (*output_sizes_)[i]) {
+        shape.push_back(size.number >= 0 ? size.number : context.input(size.input).dim(size.axis));
+      }
+      context.SetOutputShape(i, shape);
+    }
+    return [this](RunContext& run) { return Run(run); };
+  }
+
+ private:
+  struct Input {
+    std::string name;
+    bool may_clamp;
+  };
+
+  Status Run(RunContext& run) const {
+    std::unique_ptr<Request>& request = run.frame_state<Frame>().request;
+    if (request == nullptr) {
+      TENON_TRY(request, model_->NewRequest());
+    }
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      TenonValue input = *run.input(i).raw();
+      TENON_CHECK(Narrow(inputs_[i], input, run));
+      TENON_CHECK(request->SetInput(i, Tensor(&input)));
+    }
+    return shapes_from_run() ? RunAndCopy(*request, run) : RunInPlace(*request, run);
+  }
+
+  // OpenVINO would drop the high half of each int64, and go on.
+  static Status Narrow(const Input& input, TenonValue& value, RunContext& run) {
+    if (value.element_type != TENON_INT64) return {};
+    const std::span<const int64_t> numbers = Tensor(&value).elements<int64_t>();
+    const auto wide = std::ranges::find_if_not(numbers, FitsIn32Bits);
+    if (wide == numbers.end()) return {};
+    if (!input.may_clamp) {
+      return InvalidArgument(
+          "\"{}\" holds {}, but OpenVINO keeps int64 in 32 bits; keep the nodes that read it off "
+          "this provider with exclude_nodes or exclude_ops",
+          input.name, *wide);
+    }
+    TENON_TRY(value.data, run.AllocateTemporary(numbers.size_bytes()));
+    std::ranges::transform(numbers, static_cast<int64_t*>(value.data), [](int64_t number) {
+      return std::clamp<int64_t>(number, INT32_MIN, INT32_MAX);
+    });
+    return {};
+  }
+
+  static Status RunInPlace(Request& request, RunContext& run) {
+    for (size_t i = 0; i < run.output_count(); ++i)
+      TENON_CHECK(request.SetOutput(i, run.output(i)));
+    TENON_CHECK(request.Run());
+    for (size_t i = 0; i < run.output_count(); ++i) {
+      const Shape shape = request.OutputShape(i);
+      if (SameShape(shape, run.output(i).shape())) continue;
+      return Fail(ErrorCode::kFailed, "output {}: expected shape {}, but OpenVINO gave {}", i,
+                  run.output(i).shape(), Dims(shape));
+    }
+    return {};
+  }
+
+  static Status RunAndCopy(Request& request, RunContext& run) {
+    TENON_CHECK(request.Run());
+    for (size_t i = 0; i < run.output_count(); ++i) {
+      TENON_TRY(const plugin::OutputTensor output, run.AllocateOutput(i, request.OutputShape(i)));
+      if (output.byte_size() > 0)
+        std::memcpy(output.data(), request.OutputData(i), output.byte_size());
+    }
+    return {};
+  }
+
+  std::unique_ptr<CompiledModel> model_;
+  std::vector<Input> inputs_;
+  std::optional<OutputSizes> output_sizes_;
+};
+
+}  // namespace
+
+plugin::Step MakeStep(const TenonGraph& partition, std::unique_ptr<CompiledModel> model) {
+  Partition prepare(partition, std::move(model));
+  const plugin::NodeList nodes = plugin::Nodes(partition);
+  plugin::Step step{.name = "OpenVINO",
+                    .nodes = {nodes.begin(), nodes.end()},
+                    .shapes_from_run = prepare.shapes_from_run()};
+  step.prepare = std::move(prepare);
+  for (const TenonValueInfo* input : plugin::Inputs(partition)) step.inputs.emplace_back(input->id);
+  for (const TenonValueInfo* output : plugin::Outputs(partition))
+    step.outputs.push_back(output->id);
+  return step;
+}
+
+}  // namespace tenon::openvino
