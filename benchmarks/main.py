@@ -88,7 +88,7 @@ def main(argv: Sequence[str], perform: race.Perform = worker.perform_in_new_proc
 
     print((report.as_json if arguments.json else report.as_text)(host, settings, comparisons))
     results = (result for comparison in comparisons for result in comparison.results)
-    return 1 if any(result.engine == "tenon" and result.problem for result in results) else 0
+    return 1 if any(r.engine.startswith("tenon") and r.problem for r in results) else 0
 
 
 if __name__ == "__main__":

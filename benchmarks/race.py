@@ -11,6 +11,8 @@ import numpy as np
 from benchmarks.worker import EngineError, Job, Tensors, Trial
 
 REFERENCE = "onnxruntime"
+# The engines that run another engine inside Tenon, and that engine.
+WRAPPED = {"tenon-openvino": "openvino"}
 
 Perform = Callable[[Job], Trial]
 
@@ -35,6 +37,7 @@ class Result:
     median_ms: float | None = None
     round_medians_ms: list[float] = field(default_factory=list)
     speed: float | None = None  # REFERENCE's time over this engine's.
+    speed_kept: float | None = None  # The time of the engine that it wraps, over its own.
     first_result_ms: float | None = None
     peak_mib: float | None = None
 
@@ -119,6 +122,11 @@ def race(name: str, model: Path, feed: Tensors, settings: Settings, perform: Per
             result.first_result_ms = median(trial.first_result_ms for trial in own)
             result.peak_mib = median(trial.peak_mib for trial in own)
         results.append(result)
+
+    times = {result.engine: result.median_ms for result in results}
+    for result in results:
+        if result.median_ms and (alone := times.get(WRAPPED.get(result.engine, ""))):
+            result.speed_kept = alone / result.median_ms
     return Comparison(name, _shapes(feed), results)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from benchmarks.machine import Machine
-from benchmarks.race import REFERENCE, Comparison, Result, Settings
+from benchmarks.race import REFERENCE, WRAPPED, Comparison, Result, Settings
 
 TIMING_HEADINGS = ["median ms", "rounds, ms", "speed", "first result ms", "peak MiB"]
 
@@ -45,6 +45,11 @@ def _table(comparison: Comparison) -> list[str]:
     for engine, *figures, verdict in rows:
         cells = [engine.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), verdict]
         lines.append("  " + "  ".join(cells))
+    lines += (
+        f"  {result.engine} keeps {result.speed_kept:.1%} of {WRAPPED[result.engine]}'s speed."
+        for result in comparison.results
+        if result.speed_kept
+    )
     return lines
 
 

@@ -48,11 +48,11 @@ class EngineError(Exception):
     pass
 
 
-def _open_session(module: str, job: Job) -> tuple[str, Runner]:
+def _open_session(module: str, provider: object, job: Job) -> tuple[str, Runner]:
     library = importlib.import_module(module)
     options = library.SessionOptions()
     options.intra_op_num_threads = job.threads
-    session = library.InferenceSession(str(job.model), options, providers=["CPUExecutionProvider"])
+    session = library.InferenceSession(str(job.model), options, providers=[provider])
     names = [output.name for output in session.get_outputs()]
     return library.__version__, lambda feed: dict(zip(names, session.run(None, feed), strict=True))
 
@@ -78,9 +78,10 @@ def _open_openvino(job: Job) -> tuple[str, Runner]:
 
 
 ENGINES: dict[str, Callable[[Job], tuple[str, Runner]]] = {
-    "tenon": partial(_open_session, "tenon"),
-    "onnxruntime": partial(_open_session, "onnxruntime"),
+    "tenon": partial(_open_session, "tenon", "CPUExecutionProvider"),
+    "onnxruntime": partial(_open_session, "onnxruntime", "CPUExecutionProvider"),
     "openvino": _open_openvino,
+    "tenon-openvino": partial(_open_session, "tenon", ("openvino", {"fallback": "false"})),
 }
 
 

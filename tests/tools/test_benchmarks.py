@@ -66,7 +66,7 @@ def test_engines_take_turns_to_go_first_with_equal_threads():
     engines = Engines()
     results_of(engines)
     order = [SETTINGS.engines.index(job.engine) for job in engines.jobs]
-    assert order == [0, 1, 2, 1, 2, 0, 2, 0, 1]
+    assert order == [0, 1, 2, 3, 1, 2, 3, 0, 2, 3, 0, 1]
     assert {job.threads for job in engines.jobs} == {2}
 
 
@@ -97,7 +97,7 @@ def test_accuracy_judges_each_feed_of_one_session():
     comparisons = race.check_accuracy("m", DIGITS, [{"x": ANSWER}] * 2, SETTINGS, engines)
     assert [each.results[0].errors for each in comparisons] == [{"y": 0}, {"y": 1}]
     assert [each.results[0].problem for each in comparisons] == [None, "wrong answer"]
-    assert [len(job.feeds) for job in engines.jobs] == [2, 2, 2]
+    assert [len(job.feeds) for job in engines.jobs] == [2, 2, 2, 2]
 
 
 def test_table(capsys):
@@ -109,11 +109,19 @@ def test_table(capsys):
     assert "openvino - - - - - y 1.0e+00; wrong answer\n" in text
 
 
+def test_the_speed_that_openvino_keeps_inside_tenon(capsys):
+    engines = Engines(**{"openvino": [9, 9, 50], "tenon-openvino": [10, 1, 10]})
+    assert main.main([str(DIGITS), "--rounds=3"], engines) == 0
+    assert "tenon-openvino keeps 90.0% of openvino's speed." in capsys.readouterr().out
+    assert main.main([str(DIGITS)], Engines(**{"tenon-openvino": [[{}]]})) == 1
+    assert "keeps" not in capsys.readouterr().out
+
+
 def test_json_and_exit_status_when_tenon_is_wrong(capsys):
     arguments = [str(DIGITS), "--json", "--without=openvino", "--threads=3"]
     assert main.main(arguments, Engines(tenon=[[{}]])) == 1
     document = json.loads(capsys.readouterr().out)
-    tenon, reference = document["comparisons"][0]["results"]
+    tenon, reference, _ = document["comparisons"][0]["results"]
     assert (tenon["errors"], tenon["median_ms"], reference["speed"]) == ({"y": None}, None, 1)
     assert document["settings"]["threads"] == 3
 
