@@ -40,7 +40,7 @@ def sdk(tmp_path_factory):
 
 @pytest.fixture
 def simulator(tmp_path, monkeypatch):
-    """Finds the test plugins. Fails the test if it broke the simulated device's rules, or leaked."""
+    """Finds the test plugins. Fails a test that breaks the simulated device's rules, or leaks."""
     from simulated import Simulator
 
     monkeypatch.setenv("TENON_PLUGIN_PATH", str(BUILD / "tests/plugins"))

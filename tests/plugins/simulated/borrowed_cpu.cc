@@ -97,6 +97,7 @@ struct Compilation : TenonBuilder {
   }
 
   static bool StandsFor(const plugin::Step& step, const std::string& name) {
+    if (name == step.name) return true;
     return !name.empty() && std::ranges::any_of(step.nodes, [&](const TenonNode* node) {
       return name == node->op_type || name == node->name;
     });

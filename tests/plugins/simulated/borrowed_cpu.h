@@ -14,7 +14,7 @@ namespace tenon::simulated {
 struct StepSettings {
   int32_t device;
   std::shared_ptr<Monitor> monitor;
-  // An operator or a node's name. The steps that stand for it spoil their outputs.
+  // The name of an operator, a node or a step. The steps that stand for it spoil their outputs.
   std::string wrong;
   std::string nan;
 };
