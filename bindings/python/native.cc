@@ -54,13 +54,13 @@ class BufferView {
 };
 
 // An output's memory, for NumPy to use in place.
-struct Memory {
+struct Bytes {
   Value tensor;
   void* data;
   size_t size;
 
   static int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
-    const Memory& memory = *nb::inst_ptr<Memory>(self);
+    const Bytes& memory = *nb::inst_ptr<Bytes>(self);
     return PyBuffer_FillInfo(view, self, memory.data, memory.size, /*readonly=*/0, flags);
   }
 };
@@ -136,7 +136,7 @@ nb::object ToPlain(Value value) {
   if (value.element_type() != ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
     void* const data = value.data();
     const size_t size = value.byte_size();
-    return nb::make_tuple(type, shape, Memory{std::move(value), data, size});
+    return nb::make_tuple(type, shape, Bytes{std::move(value), data, size});
   }
   return nb::make_tuple(type, shape, ToScalars(value));
 }
@@ -221,9 +221,9 @@ NB_MODULE(_native, module) {
   nb::object classes = nb::module_::import_("tenon._errors").attr("BY_CODE");
   nb::register_exception_translator(TranslateError, classes.release().ptr());
 
-  static const PyType_Slot kMemorySlots[] = {
-      {Py_bf_getbuffer, reinterpret_cast<void*>(Memory::GetBuffer)}, {0, nullptr}};
-  const nb::class_<Memory> memory(module, "Memory", nb::type_slots(kMemorySlots));
+  static const PyType_Slot kBytesSlots[] = {
+      {Py_bf_getbuffer, reinterpret_cast<void*>(Bytes::GetBuffer)}, {0, nullptr}};
+  const nb::class_<Bytes> memory(module, "Bytes", nb::type_slots(kBytesSlots));
 
   nb::class_<Session>(module, "Session")
       .def("inputs", [](const Session& session) { return ToPlain(session.info().inputs); })
