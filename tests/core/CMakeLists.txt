@@ -1,5 +1,5 @@
 tenon_add_test(core_test
-  SOURCES base_test.cc memory_test.cc session_test.cc
+  SOURCES base_test.cc memory_test.cc session_test.cc simulated_device_test.cc
   LIBRARIES tenon_core tenon_onnx)
 target_compile_definitions(core_test PRIVATE
   TEST_PLUGINS="$<TARGET_FILE_DIR:tenon_simulated>" CPU_PLUGIN="$<TARGET_FILE:tenon_cpu>")

@@ -66,7 +66,7 @@ def test_a_provider_that_breaks_the_rules_gets_an_error(monkeypatch, fault, mess
         ("tpu", r'"tpu" is not installed.*Installed providers: plain, .*simulated, .*cpu'),
         (
             ("simulated", {"colour": "red"}),
-            'unknown option "colour"; its options are: device, share',
+            'unknown option "colour"; its options are: device .*, share',
         ),
         (("simulated", {"device": "1st"}), 'option "device": expected an integer, found "1st"'),
         (("simulated", {"lazy": "maybe"}), 'expected true or false, found "maybe"'),

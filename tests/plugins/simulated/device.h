@@ -35,6 +35,7 @@ class Device final : public plugin::Device, plugin::Events {
   Events* events() override { return settings_.has_events ? this : nullptr; }
 
   Result<void*> Allocate(size_t size) override {
+    if (size > kLargestAllocation) return Status::OutOfMemory();
     TENON_CHECK(monitor_.Call("allocate", std::to_string(size)));
     TENON_TRY(void* address, AllocateMemory(index(), size));
     allocations_.Add(1);
@@ -99,6 +100,8 @@ class Device final : public plugin::Device, plugin::Events {
   }
 
  private:
+  static constexpr size_t kLargestAllocation = size_t{1} << 32;
+
   struct Event {
     std::shared_ptr<Stream> stream;
     Stream::Position position = 0;

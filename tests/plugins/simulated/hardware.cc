@@ -10,7 +10,6 @@ namespace {
 
 // Beyond what Linux maps, and below the top byte, which Arm ignores.
 constexpr uintptr_t kFirstAddress = uintptr_t{1} << 54;
-constexpr size_t kLargestAllocation = size_t{1} << 32;
 constexpr int kPoison = 0xff;
 
 struct Allocation {
@@ -76,8 +75,8 @@ bool IsDeviceAddress(const void* address) {
 
 Result<void*> AllocateMemory(int32_t device, size_t size) {
   void* memory = nullptr;
-  if (size > kLargestAllocation || posix_memalign(&memory, TENON_ALIGNMENT, size) != 0) {
-    return Fail(ErrorCode::kOutOfMemory, "the simulated device is out of memory");
+  if (posix_memalign(&memory, TENON_ALIGNMENT, size) != 0) {
+    return Status::OutOfMemory();
   }
   std::memset(memory, kPoison, size);
   Machine& machine = TheMachine();
