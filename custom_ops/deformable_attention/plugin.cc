@@ -10,7 +10,7 @@ using namespace tenon::plugin;
 
 enum Input { kValue, kSpatialShapes, kLevelStarts, kLocations, kWeights };
 
-constexpr int64_t kQueriesPerTask = 64;
+constexpr int64_t kRowsPerTask = 64;
 
 int64_t IntegerAt(Tensor tensor, int64_t i) {
   return tensor.type() == ElementType::kInt32 ? tensor.data<int32_t>()[i]
@@ -68,17 +68,15 @@ Status Run(KernelContext& run) {
                            .points = run.dim("points"),
                            .levels = levels,
                            .value = run.input<T>(kValue).data(),
-                           .locations = run.input<T>(kLocations).data(),
-                           .weights = run.input<T>(kWeights).data(),
+                           .locations = run.input(kLocations),
+                           .weights = run.input(kWeights),
                            .output = run.output<T>(0).data()};
-  const int64_t blocks = (problem.queries + kQueriesPerTask - 1) / kQueriesPerTask;
-  // A thread stays with one head, whose part of the value is more likely to fit its cache.
-  return run.pool().For(
-      run.dim("batch") * problem.heads * blocks, [&](int64_t task, int64_t worker) {
-        const int64_t plane = task / blocks, begin = task % blocks * kQueriesPerTask;
-        Attend(problem, plane / problem.heads, plane % problem.heads, begin,
-               std::min(begin + kQueriesPerTask, problem.queries), taps + worker * taps_per_thread);
-      });
+  const int64_t rows = run.dim("batch") * problem.queries * problem.heads;
+  return run.pool().For((rows + kRowsPerTask - 1) / kRowsPerTask, [&](int64_t task,
+                                                                      int64_t worker) {
+    const int64_t begin = task * kRowsPerTask;
+    Attend(problem, begin, std::min(begin + kRowsPerTask, rows), taps + worker * taps_per_thread);
+  });
 }
 
 Result<KernelFunction> SetUp(SetupContext& setup) {
@@ -90,14 +88,16 @@ Result<KernelFunction> SetUp(SetupContext& setup) {
 }
 
 Operator Define(const char* domain, const char* op_type, const char* output_shape) {
-  static constexpr TypeVariable T{kTypes<float, double> | ElementType::kFloat16};
+  // Exporters leave locations and weights in a wider type than the value, or a narrower one.
+  constexpr TypeSet kFloats = kTypes<float, double> | ElementType::kFloat16;
+  static constexpr TypeVariable T{kFloats};
   constexpr TypeSet kIndices = kTypes<int32_t, int64_t>;
   return Operator(domain, op_type)
       .Input("value", T, "[batch, keys, heads, channels]")
       .Input("spatial_shapes", kIndices, "[levels, 2]")
       .Input("level_start_index", kIndices, "[levels]")
-      .Input("sampling_locations", T, "[batch, queries, heads, levels, points, 2]")
-      .Input("attention_weights", T, "[batch, queries, heads, levels, points]")
+      .Input("sampling_locations", kFloats, "[batch, queries, heads, levels, points, 2]")
+      .Input("attention_weights", kFloats, "[batch, queries, heads, levels, points]")
       .Output("output", T, output_shape)
       // Exporters write these three, which do not change the result.
       .Attribute<int64_t>("im2col_step", 64)

@@ -23,10 +23,17 @@ T Narrow(Wide<T> x) {
   }
 }
 
+template <class F>
+F At(plugin::Tensor tensor, int64_t i) {
+  if (tensor.type() == ElementType::kFloat32) return tensor.data<float>()[i];
+  if (tensor.type() == ElementType::kFloat64) return static_cast<F>(tensor.data<double>()[i]);
+  return Widen(tensor.data<uint16_t>()[i]);
+}
+
 // Appends those of the four keys around a point that lie in the level, with bilinear weights.
 // `stride` is the distance between keys. Returns the new end of `taps`.
 template <class F>
-Tap* AddTaps(const Level& level, int64_t stride, F u, F v, F weight, Tap* taps) {
+inline Tap* AddTaps(const Level& level, int64_t stride, F u, F v, F weight, Tap* taps) {
   const auto width = static_cast<F>(level.width), height = static_cast<F>(level.height);
   // Keys lie at the centres of their cells.
   const F x = u * width - F(0.5), y = v * height - F(0.5);
@@ -66,21 +73,21 @@ int64_t SumBlocks(std::span<const Tap> taps, const T* value, int64_t channel, in
 }  // namespace
 
 template <class T>
-void Attend(const Problem<T>& problem, int64_t image, int64_t head, int64_t begin, int64_t end,
-            Tap* taps) {
+void Attend(const Problem<T>& problem, int64_t begin, int64_t end, Tap* taps) {
+  using F = Wide<T>;
   const int64_t channels = problem.channels, stride = problem.heads * channels;
-  // With no keys there are no taps, and perhaps no memory to point into.
-  const T* value =
-      problem.keys > 0 ? problem.value + image * problem.keys * stride + head * channels : nullptr;
-  for (int64_t query = begin; query < end; ++query) {
-    const int64_t row = (image * problem.queries + query) * problem.heads + head;
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t image = row / (problem.queries * problem.heads), head = row % problem.heads;
+    // With no keys there are no taps, and perhaps no memory to point into.
+    const T* value = problem.value;
+    if (problem.keys > 0) value += image * problem.keys * stride + head * channels;
     int64_t point = row * std::ssize(problem.levels) * problem.points;
     Tap* taps_end = taps;
     for (const Level& level : problem.levels) {
       for (const int64_t last = point + problem.points; point < last; ++point) {
-        const T* location = problem.locations + 2 * point;
-        taps_end = AddTaps(level, stride, Widen(location[0]), Widen(location[1]),
-                           Widen(problem.weights[point]), taps_end);
+        taps_end = AddTaps(level, stride, At<F>(problem.locations, 2 * point),
+                           At<F>(problem.locations, 2 * point + 1), At<F>(problem.weights, point),
+                           taps_end);
       }
     }
     T* output = problem.output + row * channels;
@@ -90,8 +97,8 @@ void Attend(const Problem<T>& problem, int64_t image, int64_t head, int64_t begi
   }
 }
 
-template void Attend(const Problem<float>&, int64_t, int64_t, int64_t, int64_t, Tap*);
-template void Attend(const Problem<double>&, int64_t, int64_t, int64_t, int64_t, Tap*);
-template void Attend(const Problem<uint16_t>&, int64_t, int64_t, int64_t, int64_t, Tap*);
+template void Attend(const Problem<float>&, int64_t, int64_t, Tap*);
+template void Attend(const Problem<double>&, int64_t, int64_t, Tap*);
+template void Attend(const Problem<uint16_t>&, int64_t, int64_t, Tap*);
 
 }  // namespace tenon::deformable

@@ -1,6 +1,8 @@
 // The arithmetic of multi-scale deformable attention.
 #pragma once
 
+#include <tenon/plugin/tensor.h>
+
 #include <cstdint>
 #include <span>
 
@@ -20,21 +22,21 @@ struct Tap {
 };
 inline constexpr int64_t kTapsPerPoint = 4;
 
-// T is float, double, or uint16_t for float16, which is summed as float.
+// T is float, double, or uint16_t for float16, which is summed as float. The locations and the
+// weights may each have any of those three types.
 template <class T>
 struct Problem {
   int64_t keys, heads, channels, queries, points;
   std::span<const Level> levels;  // Each lies within `keys`.
   const T* value;                 // [batch, keys, heads, channels]
-  const T* locations;  // [batch, queries, heads, levels, points, 2]: x and y, from 0 to 1
-  const T* weights;    // [batch, queries, heads, levels, points]
-  T* output;           // [batch, queries, heads, channels]
+  plugin::Tensor locations;       // [batch, queries, heads, levels, points, 2]: x and y
+  plugin::Tensor weights;         // [batch, queries, heads, levels, points]
+  T* output;                      // [batch, queries, heads, channels]
 };
 
-// Fills the output for one head of one image, and its queries from `begin` to `end`. `taps` has
-// room for kTapsPerPoint for each point of each level.
+// Fills the output's rows of channels from `begin` to `end`. `taps` has room for kTapsPerPoint for
+// each point of each level.
 template <class T>
-void Attend(const Problem<T>& problem, int64_t image, int64_t head, int64_t begin, int64_t end,
-            Tap* taps);
+void Attend(const Problem<T>& problem, int64_t begin, int64_t end, Tap* taps);
 
 }  // namespace tenon::deformable

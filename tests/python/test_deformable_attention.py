@@ -1,5 +1,7 @@
 """custom_ops/deformable_attention, against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 from harness import Constant, check, check_op, check_op_fails, make_model, node, op_model, run
@@ -112,6 +114,17 @@ def test_a_location_that_is_far_away_or_nan_adds_nothing(rng, dtype):
     check_op(inputs=inputs, expected=expected, **TRT, **tolerance_for(dtype) | {"atol": 1e-5})
 
 
+@pytest.mark.parametrize(
+    "types", list(itertools.permutations([np.float16, np.float32, np.float64]))
+)
+def test_value_locations_and_weights_may_differ_in_type(rng, types):
+    inputs = problem(rng)
+    for index, dtype in zip((0, 3, 4), types, strict=True):
+        inputs[index] = inputs[index].astype(dtype)
+    expected = expected_of(inputs, TRT["op"])
+    check_op(inputs=inputs, expected=expected, **TRT, **tolerance_for(types[0]) | {"atol": 1e-5})
+
+
 def test_levels_may_come_in_any_order_overlap_and_leave_gaps(rng):
     inputs = problem(rng, shapes=[(4, 4), (3, 3), (1, 1)])
     inputs[1:3] = np.array([(2, 3), (3, 2), (2, 2)]), np.array([20, 1, 3])
@@ -155,7 +168,7 @@ def test_the_result_does_not_depend_on_the_threads(rng):
         (3, np.ones((1, 3, 2, 2, 2, 2), np.float32), 'axis 0 .*expected 2 like input "value"'),
         (3, np.ones((2, 3, 2, 2, 2, 1), np.float32), "axis 5 .*expected 2, found 1"),
         (4, np.ones((2, 3, 2, 2, 3), np.float32), 'expected 2 like input "sampling_locations"'),
-        (4, np.ones((2, 3, 2, 2, 2)), 'expected float32 like input "value", found float64'),
+        (4, np.ones((2, 3, 2, 2, 2), np.int32), "one of float32, float16, float64, found int32"),
         (4, None, '"attention_weights": is required'),
     ],
 )

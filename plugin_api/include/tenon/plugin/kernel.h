@@ -72,7 +72,8 @@ class KernelContext : public NodeContext, public RunContext {
   static std::span<T> Elements(Tensor tensor) {
     if (!tensor) return {};
     constexpr ElementType kWanted = kElementTypeOf<std::remove_const_t<T>>;
-    const bool as_bits = std::is_unsigned_v<T> || kWanted == ElementType::kUndefined;
+    const bool as_bits = kWanted == ElementType::kUndefined ||
+                         (std::is_unsigned_v<T> && kWanted != ElementType::kBool);
     if (as_bits ? BitsOf(tensor.type()) != 8 * sizeof(T) : tensor.type() != kWanted) {
       throw std::logic_error(Format("a tensor of {} is read as {}", tensor.type(), kWanted));
     }
