@@ -1,3 +1,8 @@
+// GCC would merge the loops over two taps' channels, which makes them about twice as slow.
+#ifndef __clang__
+#pragma GCC optimize("no-loop-unroll-and-jam")
+#endif
+
 #include "sampling.h"
 
 #include <tenon/plugin/half.h>
