@@ -6,6 +6,7 @@ add_library(tenon SHARED
   memory_info.cc
   metadata.cc
   options.cc
+  plugins.cc
   profiling.cc
   session.cc
   status.cc

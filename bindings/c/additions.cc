@@ -3,7 +3,6 @@
 
 #include "api.h"
 #include "host/provider_request.h"
-#include "host/registry.h"
 #include "session/streams.h"
 #include "snapshot.h"
 
@@ -42,55 +41,6 @@ TenonModelInfo* NewModelInfo(const core::ModelInfo& model) {
       .weight_bytes = model.weight_bytes,
   };
   return NewSnapshot(info, parts);
-}
-
-// ---- Plugins ------------------------------------------------------------------------------------
-
-Status RegisterPluginFile(const char* path) {
-  TENON_REQUIRE(path);
-  return core::RegisterPluginFile(path);
-}
-
-Status AddPluginFolder(const char* folder) {
-  TENON_REQUIRE(folder);
-  // It would mean the current folder, which is never searched by accident.
-  if (*folder == '\0') return InvalidArgument("expected a plugin folder, found empty text");
-  core::AddPluginFolder(folder);
-  return {};
-}
-
-Status GetPluginFolders(TenonTextList** out) {
-  TENON_REQUIRE(out);
-  *out = NewTextList(core::PluginFolders());
-  return {};
-}
-
-Status GetPlugins(TenonPluginList** out) {
-  TENON_REQUIRE(out);
-  Parts parts;
-  const auto report_operator = [&](const core::OperatorReport& op) {
-    return parts.Keep(TenonOperatorReport{.struct_size = sizeof(TenonOperatorReport),
-                                          .domain = parts.Text(op.domain),
-                                          .op_type = parts.Text(op.op_type),
-                                          .since_version = op.since_version,
-                                          .element_types = op.element_types});
-  };
-  const auto report = [&](const core::PluginReport& plugin) {
-    return parts.Keep(TenonPluginReport{
-        .struct_size = sizeof(TenonPluginReport),
-        .name = parts.Text(plugin.name),
-        .kind = plugin.kind == core::PluginKind::kProvider ? "provider" : "operators",
-        .version = parts.Text(plugin.version),
-        .path = parts.Text(plugin.path),
-        .available = plugin.available ? 1 : 0,
-        .reason = parts.Text(plugin.reason),
-        .devices = parts.Keep(parts.Texts(plugin.devices)),
-        .operators =
-            parts.Keep(parts.MakeList<TenonOperatorList>(plugin.operators, report_operator)),
-    });
-  };
-  *out = NewSnapshot(parts.MakeList<TenonPluginList>(core::ReportPlugins(), report), parts);
-  return {};
 }
 
 // ---- Models -------------------------------------------------------------------------------------
@@ -228,6 +178,10 @@ constexpr TenonApi kTable{
     .ReleaseModelInfo = ReleaseSnapshot<TenonModelInfo>,
     .ReleaseStepList = ReleaseSnapshot<TenonStepList>,
     .ReleaseNodeList = ReleaseSnapshot<TenonNodeList>,
+    .GetPluginFiles = kGuarded<GetPluginFiles>,
+    .GetPlugin = kGuarded<GetPlugin>,
+    .ReleasePluginFileList = ReleaseSnapshot<TenonPluginFileList>,
+    .ReleasePluginReport = ReleaseSnapshot<TenonPluginReport>,
 };
 
 }  // namespace

@@ -153,6 +153,15 @@ Status RequireTensor(const OrtValue& value);
 Result<core::SessionOptions> ResolveOptions(const OrtSessionOptions& options);
 std::string ExternalDataFolder(const OrtSessionOptions& options);
 
+// ---- plugins.cc ---------------------------------------------------------------------------------
+
+Status RegisterPluginFile(const char* path);
+Status AddPluginFolder(const char* folder);
+Status GetPluginFolders(TenonTextList** out);
+Status GetPluginFiles(TenonPluginFileList** out);
+Status GetPlugin(const char* path, TenonPluginReport** out);
+Status GetPlugins(TenonPluginList** out);
+
 // ---- session.cc ---------------------------------------------------------------------------------
 
 core::ModelSource SourceInMemory(const void* bytes, size_t size, std::string external_data_folder);

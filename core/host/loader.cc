@@ -1,15 +1,19 @@
 #include "host/loader.h"
 
 #include <elf.h>
+#include <sys/stat.h>
 
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <cstdio>
 #include <cstring>
+#include <list>
+#include <set>
 #include <span>
-#include <vector>
+#include <tuple>
 
 #include "base/abi_error.h"
+#include "base/log.h"
 #include "host/struct_sizes.h"
 
 namespace tenon::core {
@@ -17,44 +21,76 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kEntryPoint = "GetExecutionProviderApi";
+
 template <class... Args>
 Status Unavailable(std::string_view pattern, const Args&... args) {
   return Fail(ErrorCode::kUnavailable, pattern, args...);
 }
 
 std::string MachineName(int machine) {
-  if (machine == EM_X86_64) return "x86-64";
-  return machine == EM_AARCH64 ? "aarch64" : Format("ELF machine {}", machine);
+  switch (machine) {
+    case EM_X86_64:
+      return "x86-64";
+    case EM_AARCH64:
+      return "aarch64";
+    case EM_386:
+      return "x86";
+    case EM_ARM:
+      return "ARM";
+    default:
+      return Format("ELF machine {}", machine);
+  }
+}
+
+Result<struct stat> StatFile(const std::string& path) {
+  struct stat facts{};
+  if (stat(path.c_str(), &facts) != 0) {
+    const std::string cause = std::generic_category().message(errno);
+    std::error_code is_no_link;
+    const std::string target = fs::read_symlink(path, is_no_link);
+    if (is_no_link) return Fail(ErrorCode::kNoSuchFile, "cannot read it: {}", cause);
+    return Fail(ErrorCode::kNoSuchFile, "it is a broken link to {}: {}", target, cause);
+  }
+  if (S_ISREG(facts.st_mode)) return facts;
+  return Unavailable("expected a shared library, found {}",
+                     S_ISDIR(facts.st_mode) ? "a folder" : "a pipe, socket or device");
 }
 
 // dlopen dies of SIGBUS on a file that is cut, and says "no such file" of one for another machine.
-Status CheckElfFile(const std::string& path) {
+Status CheckElfFile(const std::string& path, uint64_t size) {
 #if defined(__aarch64__)
   constexpr int kThisMachine = EM_AARCH64;
 #else
   constexpr int kThisMachine = EM_X86_64;
 #endif
-  std::error_code error;
-  const uintmax_t size = fs::file_size(path, error);
-  if (error) return Fail(ErrorCode::kNoSuchFile, "cannot read it: {}", error.message());
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
                                                              std::fclose);
   if (!file) return Unavailable("cannot read it: {}", std::generic_category().message(errno));
 
   Elf64_Ehdr header{};
-  if (std::fread(&header, sizeof header, 1, file.get()) != 1 ||
-      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
+  bool whole = std::fread(&header, 1, sizeof header, file.get()) == sizeof header;
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
     return Unavailable("expected a shared library, found {} bytes that are not one", size);
   }
-  if (header.e_machine != kThisMachine) {
-    return Unavailable("expected a library for {}, found one for {}", MachineName(kThisMachine),
-                       MachineName(header.e_machine));
+  const bool is_32_bit = header.e_ident[EI_CLASS] == ELFCLASS32;
+  const bool is_big_endian = header.e_ident[EI_DATA] == ELFDATA2MSB;
+  const int machine = is_big_endian ? __builtin_bswap16(header.e_machine) : header.e_machine;
+  if (whole && (machine != kThisMachine || is_32_bit || is_big_endian)) {
+    return Unavailable("expected a library for {}, found one for {}{}{}", MachineName(kThisMachine),
+                       is_32_bit ? "32-bit " : "", is_big_endian ? "big-endian " : "",
+                       MachineName(machine));
   }
-  bool whole = std::fseek(file.get(), static_cast<long>(header.e_phoff), SEEK_SET) == 0;
+  const auto holds = [&](uint64_t offset, uint64_t length) {
+    return length <= size && offset <= size - length;
+  };
+  // dlopen does not need the table of sections, but it is what linkers write last.
+  whole = whole && holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)) &&
+          std::fseek(file.get(), static_cast<long>(header.e_phoff), SEEK_SET) == 0;
   for (int i = 0; whole && i < header.e_phnum; ++i) {
     Elf64_Phdr segment{};
-    whole = std::fread(&segment, sizeof segment, 1, file.get()) == 1 && segment.p_filesz <= size &&
-            segment.p_offset <= size - segment.p_filesz;
+    whole = std::fread(&segment, sizeof segment, 1, file.get()) == 1 &&
+            holds(segment.p_offset, segment.p_filesz);
   }
   return whole ? Status() : Unavailable("the file is cut short, at {} bytes", size);
 }
@@ -70,6 +106,23 @@ Status CheckList(const char* what, const T* const* list, size_t count, F is_comp
   return {};
 }
 
+Status CheckOptions(const TenonProviderFactory& factory) {
+  TENON_CHECK(CheckList("option", factory.options, factory.option_count,
+                        [](const TenonOption& o) { return o.name && o.default_value; }));
+  std::set<std::string_view> taken = {"fallback", "exclude_ops", "exclude_nodes"};
+  for (const TenonOption* option : std::span(factory.options, factory.option_count)) {
+    if (option->type < TENON_OPTION_TEXT || option->type > TENON_OPTION_BOOL) {
+      return Misuse("option \"{}\": {} is no TenonOptionType", option->name, option->type);
+    }
+    for (const char* name : {option->name, option->alias}) {
+      if (name != nullptr && *name != '\0' && !taken.insert(name).second) {
+        return Misuse("option \"{}\": the host or another option has that name", name);
+      }
+    }
+  }
+  return {};
+}
+
 Status CheckTable(const TenonPlugin* plugin) {
   TENON_CHECK(CheckStruct(plugin));
   if (plugin->required_abi_version > TENON_ABI_VERSION) {
@@ -77,11 +130,14 @@ Status CheckTable(const TenonPlugin* plugin) {
                        plugin->required_abi_version, TENON_ABI_VERSION);
   }
   if (!plugin->name || !plugin->version) return Misuse("the table lacks a name or a version");
+  // These would end the name in a list of providers, or in a path.
+  if (*plugin->name == '\0' || std::strpbrk(plugin->name, ",:=/ ") != nullptr) {
+    return Misuse("expected a name without blanks or any of ,:=/, found \"{}\"", plugin->name);
+  }
   if (const TenonProviderFactory* factory = plugin->provider) {
     TENON_CHECK(CheckStruct(factory));
     if (!factory->list_devices || !factory->create) return Misuse("the provider lacks a function");
-    TENON_CHECK(CheckList("option", factory->options, factory->option_count,
-                          [](const TenonOption& o) { return o.name && o.default_value; }));
+    TENON_CHECK(CheckOptions(*factory));
   }
   TENON_CHECK(
       CheckList("operator", plugin->operators, plugin->operator_count,
@@ -91,6 +147,46 @@ Status CheckTable(const TenonPlugin* plugin) {
                           [](const TenonKernel& k) { return k.provider && k.compile; }));
   }
   return {};
+}
+
+// A file whose entry point has been called.
+struct Library {
+  std::string path;
+  struct stat facts;
+  boost::dll::shared_library handle;
+  const TenonPlugin* plugin = nullptr;  // Set once the entry point has succeeded.
+};
+
+Result<Library*> OpenLibrary(const std::string& path) {
+  static auto& never_unloaded = *new std::list<Library>;
+  TENON_TRY(const struct stat facts, StatFile(path));
+  const auto version = [](const struct stat& file) {
+    return std::tuple(file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+  };
+  // dlopen answers a path that it knows with the file that was there before, unless it is respelt.
+  std::string spelling = path;
+  for (Library& library : never_unloaded) {
+    if (library.path == path) spelling.insert(spelling.rfind('/'), "/.");
+    if (library.facts.st_dev != facts.st_dev || library.facts.st_ino != facts.st_ino) continue;
+    if (version(library.facts) == version(facts)) return &library;
+    return Unavailable(
+        "it was overwritten after this process had opened it: restart the process. To replace a "
+        "plugin that is in use, remove the old file first");
+  }
+  TENON_CHECK(CheckElfFile(path, facts.st_size));
+  Log(TENON_LOG_VERBOSE, path, "loading it and running its constructors");
+  // Bound now, so that a missing symbol is an error here and not a crash in the middle of a run.
+  namespace mode = boost::dll::load_mode;
+  std::error_code error;
+  boost::dll::shared_library handle(spelling, error, mode::rtld_now | mode::rtld_local);
+  if (error) {
+    const char* cause = dlerror();
+    return Unavailable("cannot load it: {}", cause != nullptr ? cause : error.message());
+  }
+  if (!handle.has(kEntryPoint)) {
+    return Unavailable("it is not a Tenon plugin: it does not export {}", kEntryPoint);
+  }
+  return &never_unloaded.emplace_back(Library{path, facts, std::move(handle)});
 }
 
 }  // namespace
@@ -103,23 +199,12 @@ Result<const TenonPlugin*> EnterPlugin(TenonEntryPoint* entry) {
 }
 
 Result<const TenonPlugin*> LoadPlugin(const std::string& path) {
-  constexpr const char* kEntryPoint = "GetExecutionProviderApi";
-  TENON_CHECK(CheckElfFile(path));
-  // Bound now, so that a missing symbol is an error here and not a crash in the middle of a run.
-  namespace mode = boost::dll::load_mode;
-  std::error_code error;
-  boost::dll::shared_library library(path, error, mode::rtld_now | mode::rtld_local);
-  if (error) {
-    const char* cause = dlerror();
-    return Unavailable("cannot load it: {}", cause != nullptr ? cause : error.message());
+  TENON_TRY(Library* const library, OpenLibrary(path));
+  if (library->plugin == nullptr) {
+    Log(TENON_LOG_VERBOSE, path, "calling its entry point");
+    TENON_TRY(library->plugin, EnterPlugin(&library->handle.get<TenonEntryPoint>(kEntryPoint)));
   }
-  if (!library.has(kEntryPoint)) {
-    return Unavailable("it is not a Tenon plugin: it does not export {}", kEntryPoint);
-  }
-  TenonEntryPoint* entry = &library.get<TenonEntryPoint>(kEntryPoint);
-  static auto* const never_unloaded = new std::vector<boost::dll::shared_library>;
-  never_unloaded->push_back(std::move(library));
-  return EnterPlugin(entry);
+  return library->plugin;
 }
 
 std::string CoreFolder() {

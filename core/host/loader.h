@@ -11,7 +11,8 @@ namespace tenon::core {
 // Calls the entry point and checks the table, so that its users need not.
 Result<const TenonPlugin*> EnterPlugin(TenonEntryPoint* entry);
 
-// `path` is absolute. A library whose entry point was called is never unloaded. Calls must not
+// `path` is absolute. A library whose entry point was called is never unloaded, and once that
+// has succeeded it is not called again. A new file at an old path is a new library. Calls must not
 // overlap.
 Result<const TenonPlugin*> LoadPlugin(const std::string& path);
 

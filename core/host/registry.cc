@@ -20,11 +20,8 @@ namespace fs = std::filesystem;
 // Taken when the core is loaded: the loader may know it by a path relative to the folder of then.
 const std::string& core_folder = *new std::string(CoreFolder());
 
-struct Candidate {
-  PluginKind kind;
-  std::string name;
-  std::string path;
-  const TenonPlugin* plugin = nullptr;  // Set if it is open.
+struct Candidate : PluginFile {
+  const TenonPlugin* plugin = nullptr;  // Set if it was registered.
 };
 
 // Reads libtenon_<name>.so and libtenon_ops_<name>.so.
@@ -34,8 +31,35 @@ std::optional<Candidate> CandidateAt(const fs::path& path) {
   std::string name = path.stem().string();
   if (path.extension() != ".so" || !name.starts_with(kPrefix)) return std::nullopt;
   name.erase(0, kPrefix.size());
-  if (!name.starts_with(kOperators)) return Candidate{PluginKind::kProvider, name, path};
-  return Candidate{PluginKind::kOperators, name.substr(kOperators.size()), path};
+  if (!name.starts_with(kOperators)) return Candidate{{name, PluginKind::kProvider, path}};
+  return Candidate{{name.substr(kOperators.size()), PluginKind::kOperators, path}};
+}
+
+Candidate CandidateOf(const TenonPlugin* plugin, const std::string& path) {
+  const auto kind = plugin->provider != nullptr ? PluginKind::kProvider : PluginKind::kOperators;
+  return {{CanonicalProviderName(plugin->name), kind, path}, plugin};
+}
+
+bool AreRivals(const PluginFile& a, const PluginFile& b) {
+  return a.kind == b.kind && a.name == b.name;
+}
+
+bool AreOneFile(const std::string& a, const std::string& b) {
+  std::error_code error;
+  return a == b || fs::equivalent(a, b, error);
+}
+
+// Users choose a plugin by its file's name, and kernels name a provider as its table does.
+Status CheckFileName(const Candidate& found, const TenonPlugin* plugin) {
+  const Candidate actual = CandidateOf(plugin, found.path);
+  if (AreRivals(found, actual)) return {};
+  if (actual.kind == PluginKind::kProvider) {
+    return Fail(ErrorCode::kUnavailable, "it is the provider \"{}\": name its file libtenon_{}.so",
+                actual.name, actual.name);
+  }
+  return Fail(ErrorCode::kUnavailable,
+              "it is the operator library \"{}\"{}: name its file libtenon_ops_{}.so", actual.name,
+              found.kind == PluginKind::kProvider ? " and offers no provider" : "", actual.name);
 }
 
 std::string Absolute(const std::string& path) {
@@ -72,36 +96,37 @@ class Registry {
   }
 
   // Failures are not remembered, so that mending the cause needs no restart.
-  Result<const TenonPlugin*> Load(const std::string& path) {
-    if (const auto found = loaded_.find(path); found != loaded_.end()) return found->second;
-    TENON_TRY(const TenonPlugin* plugin, LoadPlugin(path));
-    return loaded_[path] = plugin;
-  }
-
   Result<const TenonPlugin*> Open(const Candidate& candidate) {
     if (candidate.plugin != nullptr) return candidate.plugin;
-    TENON_TRY(const TenonPlugin* plugin, Load(candidate.path));
-    if (candidate.kind == PluginKind::kProvider && plugin->provider == nullptr) {
-      return Fail(ErrorCode::kUnavailable,
-                  "it offers no provider; an operator library's file is named libtenon_ops_{}.so",
-                  candidate.name);
-    }
-    return plugin;
+    if (const auto open = open_.find(candidate.path); open != open_.end()) return open->second;
+    TENON_TRY(const TenonPlugin* plugin, LoadPlugin(candidate.path));
+    TENON_CHECK(CheckFileName(candidate, plugin));
+    return open_[candidate.path] = plugin;
   }
 
   void Register(const TenonPlugin* plugin, const std::string& path) {
-    const auto kind = plugin->provider != nullptr ? PluginKind::kProvider : PluginKind::kOperators;
-    registered_.push_back({kind, CanonicalProviderName(plugin->name), path, plugin});
+    const Candidate candidate = CandidateOf(plugin, path);
+    for (const Candidate& earlier : registered_) {
+      if (earlier.plugin == plugin) return;
+      if (!AreRivals(earlier, candidate)) continue;
+      Log(TENON_LOG_WARNING, path,
+          Format("it is not used: a plugin named \"{}\" was registered before it, from {}",
+                 earlier.name, earlier.path.empty() ? "memory" : earlier.path));
+      break;
+    }
+    registered_.push_back(candidate);
   }
 
-  // The first of each kind and name. Folders are read anew, so that installing needs no restart.
-  std::vector<Candidate> Candidates() const {
-    std::vector<Candidate> winners;
-    const auto offer = [&](const Candidate& candidate) {
-      const auto same = [&](const Candidate& winner) {
-        return winner.kind == candidate.kind && winner.name == candidate.name;
-      };
-      if (std::ranges::none_of(winners, same)) winners.push_back(candidate);
+  // In order of precedence. Folders are read anew, so that installing needs no restart.
+  std::vector<Candidate> AllCandidates() const {
+    std::vector<Candidate> all;
+    const auto offer = [&](Candidate candidate) {
+      for (const Candidate& earlier : all) {
+        if (!AreRivals(earlier, candidate)) continue;
+        if (!candidate.plugin && AreOneFile(earlier.path, candidate.path)) return;
+        candidate.shadowed = true;
+      }
+      all.push_back(std::move(candidate));
     };
     std::ranges::for_each(registered_, offer);
     for (const std::string& folder : Folders()) {
@@ -113,6 +138,13 @@ class Registry {
       }
       for (const auto& [path, candidate] : by_path) offer(candidate);
     }
+    return all;
+  }
+
+  // The first of each kind and name.
+  std::vector<Candidate> Candidates() const {
+    std::vector<Candidate> winners = AllCandidates();
+    std::erase_if(winners, [](const Candidate& candidate) { return candidate.shadowed; });
     return winners;
   }
 
@@ -120,7 +152,7 @@ class Registry {
   std::recursive_mutex mutex_;
   std::vector<std::string> folders_;
   std::vector<Candidate> registered_;
-  std::map<std::string, const TenonPlugin*> loaded_;
+  std::map<std::string, const TenonPlugin*> open_;  // The files in the folders that work, by path.
 };
 
 Status ListDevices(const TenonProviderFactory& factory, std::vector<std::string>& devices) {
@@ -140,11 +172,29 @@ Status ListDevices(const TenonProviderFactory& factory, std::vector<std::string>
   return devices.empty() ? Fail(ErrorCode::kUnavailable, "it found no device") : Status();
 }
 
+// The verbose log names each call into the plugin beforehand, which places a crash or a hang.
 Status FillReport(const Candidate& candidate, PluginReport& report) {
   TENON_TRY(const TenonPlugin* plugin, Registry::Lock()->Open(candidate));
+  const TenonProviderFactory* const factory = plugin->provider;
   report.version = plugin->version;
+  if (factory != nullptr) report.options = {factory->options, factory->option_count};
+  Log(TENON_LOG_VERBOSE, candidate.path, "listing its operators");
   TENON_TRY(report.operators, ReportOperators(*plugin));
-  return plugin->provider != nullptr ? ListDevices(*plugin->provider, report.devices) : Status();
+  if (factory == nullptr) return {};
+  Log(TENON_LOG_VERBOSE, candidate.path, "listing its devices");
+  return ListDevices(*factory, report.devices);
+}
+
+PluginReport Unavailable(const PluginFile& file, std::string_view reason) {
+  return {.name = file.name, .kind = file.kind, .path = file.path, .reason = std::string(reason)};
+}
+
+PluginReport Report(const Candidate& candidate) {
+  PluginReport report = Unavailable(candidate, "");
+  const Status status = FillReport(candidate, report);
+  report.available = status.ok();
+  if (!status.ok()) report.reason = status.message();
+  return report;
 }
 
 }  // namespace
@@ -158,7 +208,7 @@ std::string CanonicalProviderName(std::string_view name) {
 
 Status RegisterPluginFile(const std::string& path) {
   const auto registry = Registry::Lock();
-  TENON_TRY(const TenonPlugin* plugin, registry->Load(Absolute(path)).In("plugin \"{}\"", path));
+  TENON_TRY(const TenonPlugin* plugin, LoadPlugin(Absolute(path)).In("plugin \"{}\"", path));
   registry->Register(plugin, Absolute(path));
   return {};
 }
@@ -223,16 +273,30 @@ std::string DescribeOperatorLibraries() {
   return "there is no operator library (libtenon_ops_*.so) in " + list;
 }
 
+std::vector<PluginFile> ListPluginFiles() {
+  const std::vector<Candidate> all = Registry::Lock()->AllCandidates();
+  return {all.begin(), all.end()};
+}
+
+PluginReport ReportPlugin(const std::string& path) {
+  const std::string absolute = Absolute(path);
+  const std::vector<Candidate> all = Registry::Lock()->AllCandidates();
+  const auto listed = std::ranges::find(all, absolute, &Candidate::path);
+  if (listed != all.end()) return Report(*listed);
+  // Any other file is taken as RegisterPluginFile would take it: by the name in its table.
+  const Result<const TenonPlugin*> plugin = [&] {
+    const auto lock = Registry::Lock();
+    return LoadPlugin(absolute);
+  }();
+  if (plugin.ok()) return Report(CandidateOf(*plugin, absolute));
+  const Candidate unnamed{{.name = fs::path(path).filename(), .path = absolute}};
+  return Unavailable(CandidateAt(absolute).value_or(unnamed), plugin.status().message());
+}
+
 std::vector<PluginReport> ReportPlugins() {
-  std::vector<PluginReport> reports;
   const std::vector<Candidate> candidates = Registry::Lock()->Candidates();
-  for (const Candidate& candidate : candidates) {
-    PluginReport& report = reports.emplace_back();
-    report = {.name = candidate.name, .kind = candidate.kind, .path = candidate.path};
-    const Status status = FillReport(candidate, report);
-    report.available = status.ok();
-    if (!status.ok()) report.reason = status.message();
-  }
+  std::vector<PluginReport> reports(candidates.size());
+  std::ranges::transform(candidates, reports.begin(), Report);
   return reports;
 }
 

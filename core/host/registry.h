@@ -4,6 +4,7 @@
 #include <tenon/plugin.h>
 #include <tenon/plugin/result.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,16 +14,25 @@ namespace tenon::core {
 
 enum class PluginKind { kProvider, kOperators };
 
+// A plugin as its file's name, or else its registration, describes it.
+struct PluginFile {
+  std::string name;
+  PluginKind kind = PluginKind::kProvider;
+  std::string path;       // Empty for a table from memory.
+  bool shadowed = false;  // Whether an earlier one has its kind and name.
+};
+
 // A plugin as found, whether or not it works here.
 struct PluginReport {
   std::string name;
   PluginKind kind = PluginKind::kProvider;
   std::string version;
-  std::string path;  // Empty for a table from memory.
+  std::string path;
   bool available = false;
   std::string reason;  // Why it is not available.
   std::vector<std::string> devices;
   std::vector<OperatorReport> operators;
+  std::span<const TenonOption* const> options;  // The plugin's own table.
 };
 
 // Lower case, without "ExecutionProvider": "CPUExecutionProvider" is "cpu".
@@ -43,7 +53,11 @@ Result<const TenonPlugin*> OpenProvider(std::string_view name);
 std::vector<const TenonPlugin*> OpenOperatorLibraries();
 // For a message: the operator libraries that there are, and why any of them does not open.
 std::string DescribeOperatorLibraries();
-// Opens every plugin and asks it for its operators and devices.
+// In order of precedence. Opens nothing.
+std::vector<PluginFile> ListPluginFiles();
+// Opens the file, which need not be among those, and asks it for its operators and devices.
+PluginReport ReportPlugin(const std::string& path);
+// The same for every plugin that is not shadowed.
 std::vector<PluginReport> ReportPlugins();
 
 }  // namespace tenon::core

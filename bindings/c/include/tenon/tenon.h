@@ -63,6 +63,22 @@ typedef struct TenonOperatorList {
   const TenonOperatorReport* const* items;
 } TenonOperatorList;
 
+/* An option of a provider's own. The host adds "fallback", "exclude_ops" and "exclude_nodes". */
+typedef struct TenonOptionReport {
+  size_t struct_size;
+  const char* name;
+  const char* alias; /* Another name for it, or empty. */
+  const char* type;  /* "text", "int" or "bool". */
+  const char* default_value;
+  const char* help;
+} TenonOptionReport;
+
+typedef struct TenonOptionList {
+  size_t struct_size;
+  size_t count;
+  const TenonOptionReport* const* items;
+} TenonOptionList;
+
 /* A plugin as found, whether or not it works here. */
 typedef struct TenonPluginReport {
   size_t struct_size;
@@ -74,6 +90,7 @@ typedef struct TenonPluginReport {
   const char* reason; /* Why it is not available. */
   const TenonTextList* devices;
   const TenonOperatorList* operators; /* Sorted by domain and name. */
+  const TenonOptionList* options;
 } TenonPluginReport;
 
 typedef struct TenonPluginList {
@@ -81,6 +98,21 @@ typedef struct TenonPluginList {
   size_t count;
   const TenonPluginReport* const* items;
 } TenonPluginList;
+
+/* A plugin as its file's name, or else its registration, describes it. */
+typedef struct TenonPluginFile {
+  size_t struct_size;
+  const char* name;
+  const char* kind;
+  const char* path;
+  int shadowed; /* Nonzero if it is never used, because an earlier one has its kind and name. */
+} TenonPluginFile;
+
+typedef struct TenonPluginFileList {
+  size_t struct_size;
+  size_t count;
+  const TenonPluginFile* const* items;
+} TenonPluginFileList;
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
@@ -266,6 +298,14 @@ typedef struct TenonApi {
   void (*ReleaseModelInfo)(TenonModelInfo* info);
   void (*ReleaseStepList)(TenonStepList* list);
   void (*ReleaseNodeList)(TenonNodeList* list);
+
+  /* Every plugin, in order of precedence. Opens none. */
+  OrtStatus* (*GetPluginFiles)(TenonPluginFileList** out);
+  /* As GetPlugins, for one file, which need not be among those and is not registered. A file that
+   * cannot be used is no error: the report has the reason. */
+  OrtStatus* (*GetPlugin)(const char* path, TenonPluginReport** out);
+  void (*ReleasePluginFileList)(TenonPluginFileList* list);
+  void (*ReleasePluginReport)(TenonPluginReport* report);
 } TenonApi;
 
 /* Never NULL. The table lives as long as the process. */

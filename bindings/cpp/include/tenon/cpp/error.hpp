@@ -40,7 +40,9 @@ struct Releaser {
   void operator()(OrtValue* value) const { OrtTable().ReleaseValue(value); }
   void operator()(TenonModelInfo* info) const { TenonTable().ReleaseModelInfo(info); }
   void operator()(TenonNodeList* list) const { TenonTable().ReleaseNodeList(list); }
+  void operator()(TenonPluginFileList* list) const { TenonTable().ReleasePluginFileList(list); }
   void operator()(TenonPluginList* list) const { TenonTable().ReleasePluginList(list); }
+  void operator()(TenonPluginReport* report) const { TenonTable().ReleasePluginReport(report); }
   void operator()(TenonStepList* list) const { TenonTable().ReleaseStepList(list); }
   void operator()(TenonTextList* list) const { TenonTable().ReleaseTextList(list); }
 };

@@ -59,6 +59,21 @@ struct OperatorReport {
   std::vector<ONNXTensorElementDataType> element_types;
 };
 
+struct OptionReport {
+  std::string name;
+  std::string alias;
+  std::string type;
+  std::string default_value;
+  std::string help;
+};
+
+struct PluginFile {
+  std::string name;
+  std::string kind;
+  std::string path;
+  bool shadowed = false;
+};
+
 struct PluginReport {
   std::string name;
   std::string kind;
@@ -68,6 +83,7 @@ struct PluginReport {
   std::string reason;
   std::vector<std::string> devices;
   std::vector<OperatorReport> operators;
+  std::vector<OptionReport> options;
 };
 
 namespace detail {
@@ -92,6 +108,17 @@ inline std::vector<OperatorReport> Read(const TenonOperatorList& list) {
     }
   }
   return operators;
+}
+
+inline PluginReport Read(const TenonPluginReport& plugin) {
+  std::vector<OptionReport> options;
+  for (const TenonOptionReport* option : std::span(plugin.options->items, plugin.options->count)) {
+    options.push_back(
+        {option->name, option->alias, option->type, option->default_value, option->help});
+  }
+  return {plugin.name,           plugin.kind,   plugin.version,        plugin.path,
+          plugin.available != 0, plugin.reason, Read(*plugin.devices), Read(*plugin.operators),
+          std::move(options)};
 }
 
 inline std::vector<DimInfo> ReadShape(const OrtTensorTypeAndShapeInfo* tensor) {
@@ -185,14 +212,27 @@ inline std::vector<std::string> PluginFolders() {
   return detail::Read(*detail::Make<TenonTextList>(TenonTable().GetPluginFolders));
 }
 
+// Every plugin, in order of precedence. Opens none.
+inline std::vector<PluginFile> ListPluginFiles() {
+  const auto list = detail::Make<TenonPluginFileList>(TenonTable().GetPluginFiles);
+  std::vector<PluginFile> files;
+  for (const TenonPluginFile* file : std::span(list->items, list->count)) {
+    files.push_back({file->name, file->kind, file->path, file->shadowed != 0});
+  }
+  return files;
+}
+
+// Opens one file, without registering it.
+inline PluginReport ReportPlugin(const std::string& path) {
+  return detail::Read(*detail::Make<TenonPluginReport>(TenonTable().GetPlugin, path.c_str()));
+}
+
 // Opens every plugin and asks it for its operators and devices.
 inline std::vector<PluginReport> ReportPlugins() {
   const auto list = detail::Make<TenonPluginList>(TenonTable().GetPlugins);
   std::vector<PluginReport> reports;
   for (const TenonPluginReport* plugin : std::span(list->items, list->count)) {
-    reports.push_back({plugin->name, plugin->kind, plugin->version, plugin->path,
-                       plugin->available != 0, plugin->reason, detail::Read(*plugin->devices),
-                       detail::Read(*plugin->operators)});
+    reports.push_back(detail::Read(*plugin));
   }
   return reports;
 }
