@@ -6,12 +6,16 @@ find_package(ZLIB REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
+set(doctor
+  doctor/advice.cc doctor/doctor.cc doctor/libraries.cc doctor/paths.cc doctor/report.cc
+  doctor/samples.cc doctor/self_test.cc doctor/surroundings.cc)
 add_executable(tenon_cli
   array.cc
   bench.cc
-  compare.cc
   child.cc
   command_line.cc
+  compare.cc
+  ${doctor}
   files.cc
   flags.cc
   formats/json_tensor.cc
@@ -23,6 +27,7 @@ add_executable(tenon_cli
   json.cc
   main.cc
   operators.cc
+  probe.cc
   providers.cc
   random_inputs.cc
   run.cc
@@ -35,6 +40,6 @@ target_link_libraries(tenon_cli PRIVATE
   tenon_cpp tenon_plugin_api tenon_options
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf-lite ZLIB::ZLIB
   ${UTF8PROC_LIBRARY})
-# Optimising CLI11 would be a third of this target's build time, for code that runs once.
-set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
+# Optimising these would be much of this target's build time, for code that runs once.
+set_source_files_properties(command_line.cc probe.cc ${doctor} PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH $ORIGIN/../lib)

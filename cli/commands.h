@@ -9,6 +9,7 @@ Outcome Run(CommandLine& line);
 Outcome Bench(CommandLine& line);
 Outcome Inspect(CommandLine& line);
 Outcome Operators(CommandLine& line);
+Outcome Doctor(CommandLine& line);
 Outcome Providers(CommandLine& line);
 
 }  // namespace tenon::cli

@@ -3,7 +3,7 @@
 
 #include "commands.h"
 #include "json.h"
-#include "runtime.h"
+#include "probe.h"
 #include "text.h"
 
 namespace tenon::cli {
@@ -25,15 +25,14 @@ Json OperatorJson(const PluginReport& plugin, const OperatorReport& op) {
 }  // namespace
 
 Outcome Operators(CommandLine& line) {
-  std::vector<std::string> files;
-  AddPluginFlag(line, files);
+  ProbeFlags flags;
+  AddProbeFlags(line, flags);
   line.Footer("Example:\n  tenon operators | grep Conv");
   line.Parse();
-  RegisterPlugins(files);
   std::vector<Json> items;
   Table table("<<><");
   table.Add({"domain", "operator", "since", "plugin"});
-  for (const PluginReport& plugin : ReportPlugins()) {
+  for (const PluginReport& plugin : ProbePlugins(flags)) {
     for (const OperatorReport& op : plugin.operators) {
       items.push_back(OperatorJson(plugin, op));
       table.Add({op.domain.empty() ? "ai.onnx" : op.domain, op.op_type,

@@ -1,42 +1,12 @@
 // tenon providers
-#include <tenon/tenon.hpp>
-
 #include <cstdio>
 
 #include "commands.h"
 #include "error.h"
-#include "json.h"
-#include "runtime.h"
-#include "text.h"
+#include "probe.h"
 
 namespace tenon::cli {
 namespace {
-
-std::string ReportJson(const std::vector<PluginReport>& plugins) {
-  std::vector<Json> items;
-  items.reserve(plugins.size());
-  for (const PluginReport& plugin : plugins) {
-    items.push_back(Json::Object({{"name", plugin.name},
-                                  {"kind", plugin.kind},
-                                  {"version", plugin.version},
-                                  {"path", plugin.path},
-                                  {"available", plugin.available},
-                                  {"reason", plugin.reason},
-                                  {"devices", plugin.devices}}));
-  }
-  return Json(items).Line();
-}
-
-std::string PluginText(const PluginReport& plugin) {
-  Table table("<<");
-  table.Add({"kind", plugin.kind});
-  if (!plugin.version.empty()) table.Add({"version", plugin.version});
-  table.Add({"path", plugin.path});
-  if (!plugin.available) table.Add({"reason", plugin.reason});
-  for (const std::string& device : plugin.devices) table.Add({"device", device});
-  return fmt::format("{}: {}\n{}", Printable(plugin.name),
-                     plugin.available ? "available" : "not available", table.Text("  "));
-}
 
 std::string NoneFoundText() {
   Table folders("<");
@@ -48,20 +18,23 @@ std::string NoneFoundText() {
 }  // namespace
 
 Outcome Providers(CommandLine& line) {
-  std::vector<std::string> files;
-  AddPluginFlag(line, files);
+  ProbeFlags flags;
+  AddProbeFlags(line, flags);
   line.Footer("Example:\n  TENON_PLUGIN_PATH=my/plugins tenon providers --json");
   line.Parse();
-  RegisterPlugins(files);
-  const std::vector<PluginReport> plugins = ReportPlugins();
-  if (line.json()) {
-    if (plugins.empty()) std::fputs(NoneFoundText().c_str(), stderr);
-    return {ReportJson(plugins)};
-  }
+
+  std::vector<Json> items;
   std::vector<std::string> texts;
-  texts.reserve(plugins.size());
-  for (const PluginReport& plugin : plugins) texts.push_back(PluginText(plugin));
-  return {plugins.empty() ? NoneFoundText() : Join(texts, "\n")};
+  for (const Probe& plugin : ProbePlugins(flags)) {
+    items.push_back(Json::Object(plugin.ToJson()));
+    texts.push_back(
+        fmt::format("{}: {}\n{}", Printable(plugin.name),
+                    plugin.available ? "available" : "not available ('tenon doctor' tells more)",
+                    plugin.ToTable().Text("  ")));
+  }
+  if (!line.json()) return {texts.empty() ? NoneFoundText() : Join(texts, "\n")};
+  if (items.empty()) std::fputs(NoneFoundText().c_str(), stderr);
+  return {Json(items).Line()};
 }
 
 }  // namespace tenon::cli

@@ -15,3 +15,6 @@ set_target_properties(absent_dependency PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${fo
 tenon_add_plugin(needy DIRECTORY ${folder}/broken SOURCES plain_provider.c)
 target_link_libraries(tenon_needy PRIVATE -Wl,--no-as-needed absent_dependency -Wl,--as-needed)
 set_target_properties(tenon_needy PROPERTIES SKIP_BUILD_RPATH ON)
+
+# Tests copy it under the names of its faults.
+tenon_add_plugin(sickly DIRECTORY ${folder}/broken SOURCES sickly_provider.c)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ class Install:
         self.root = root
         self.cpu = build_dir / "lib/tenon/plugins/libtenon_cpu.so"
         self.test_plugins = build_dir / "tests/plugins"
+        self.sickly = self.test_plugins / "broken/libtenon_sickly.so"
         self.plugins = root / "lib/tenon/plugins"
         self.plugins.mkdir(parents=True)
         (root / "bin").mkdir()
@@ -23,6 +25,11 @@ class Install:
         for library in (build_dir / "lib").glob("libtenon.so*"):
             shutil.copy(library, root / "lib", follow_symlinks=False)
         onnx.save(op_model("Neg", [np.zeros(2, np.float32)])[0], root / "neg.onnx")
+
+    def add_sickly(self, *faults):
+        """Installs tests/plugins/sickly_provider.c under the name of each fault."""
+        for fault in faults:
+            shutil.copy(self.sickly, self.plugins / f"libtenon_{fault}.so")
 
     def tenon(self, *arguments, **environment):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("TENON_")}
@@ -89,6 +96,8 @@ def test_the_path_variable_wins_over_the_install(install):
         "available": True,
         "reason": "",
         "devices": ["plain device"],
+        "options": [],
+        "shadows": [str(install.plugins / "libtenon_plain.so")],
     }
 
 
@@ -100,41 +109,186 @@ def test_a_session_opens_only_the_providers_that_it_uses(install):
     assert str(install.test_plugins) not in result.stderr
 
 
-def for_another_machine(library):
-    return library[:18] + (243).to_bytes(2, "little") + library[20:]
-
-
-@pytest.mark.parametrize(
-    ("source", "damage", "fault", "cause"),
-    [
-        ("libtenon_plain.so", lambda _: b"", "", "expected a shared library, found 0 bytes"),
-        ("libtenon_plain.so", lambda _: b"#!/bin/sh\n" * 20, "", "expected a shared library"),
-        ("libtenon_plain.so", lambda library: library[:5000], "", "cut short"),
-        ("libtenon_plain.so", for_another_machine, "", "found one for ELF machine 243"),
-        ("elsewhere/libabsent_dependency.so", bytes, "", "not export GetExecutionProviderApi"),
-        ("broken/libtenon_needy.so", bytes, "", "libabsent_dependency.so"),
-        ("libtenon_ops_sample.so", bytes, "", "offers no provider"),
-        ("libtenon_plain.so", bytes, "newer abi", "upgrade Tenon"),
-        ("libtenon_plain.so", bytes, "no table", "expected a TenonPlugin, found null"),
-        ("libtenon_plain.so", bytes, "no driver", "no driver"),
-    ],
-)
-def test_a_bad_plugin_fails_with_its_cause_and_harms_no_other(
-    install, source, damage, fault, cause
-):
+def test_a_file_that_is_given_wins_and_may_have_any_name(install):
     shutil.copy(install.cpu, install.plugins)
-    library = (install.test_plugins / source).read_bytes()
-    (install.plugins / "libtenon_bad.so").write_bytes(damage(library))
+    (install.plugins / "libtenon_plain.so").write_text("broken")
+    shutil.copy(install.test_plugins / "libtenon_plain.so", install.root / "mine.so")
+    given = ("--plugin", "mine.so", "--plugin", "./mine.so", "--json")
 
-    reports = install.reports(PLAIN_FAULT=fault)
-    assert reports["cpu"]["available"]
-    assert not reports["bad"]["available"]
-    assert cause in reports["bad"]["reason"]
+    run = install.tenon("run", "neg.onnx", "--random", "-p", "plain", *given)
+    assert (json.loads(run.stdout)["providers"], run.stderr) == (["plain", "cpu"], "")
+    plain, _ = json.loads(install.tenon("providers", *given[:2], "--json").stdout)
+    assert (plain["name"], plain["path"]) == ("plain", str(install.root / "mine.so"))
+    assert plain["shadows"] == [str(install.plugins / "libtenon_plain.so")]
 
-    asked_for = install.run(PLAIN_FAULT=fault, TENON_PROVIDERS="bad,cpu")
-    assert asked_for.returncode == 1
-    assert cause in asked_for.stderr
-    assert install.run(PLAIN_FAULT=fault).returncode == 0
+    shutil.copy(install.root / "mine.so", install.root / "late.so")
+    late = install.tenon("run", "neg.onnx", "--random", *given, "--plugin", "late.so")
+    assert 'a plugin named "plain" was registered before it' in late.stderr
+    absent = install.tenon("run", "neg.onnx", "--random", "--plugin", "absent.so")
+    assert (absent.returncode, '"absent.so": cannot read it' in absent.stderr) == (1, True)
+
+
+def test_a_folder_that_is_searched_twice_shadows_nothing(install):
+    install.add_sickly("well")
+    (install.root / "link").symlink_to(install.plugins)
+    assert install.reports(TENON_PLUGIN_PATH="link")["well"]["shadows"] == []
+
+
+def test_an_unknown_provider_gets_the_valid_names(install):
+    install.add_sickly("one", "two")
+    assert "Installed providers: one, two." in install.run(TENON_PROVIDERS="three").stderr
+
+
+def test_a_providers_options_are_listed(install):
+    install.add_sickly("well")
+    assert install.reports()["well"]["options"] == [
+        {
+            "name": "unit",
+            "alias": "device_id",
+            "type": "int",
+            "default": "0",
+            "help": "Which one to use",
+        },
+        {"name": "quiet", "alias": "", "type": "bool", "default": "1", "help": ""},
+    ]
+    assert "unit=0 (int, also device_id)  Which one to use" in install.tenon("providers").stdout
+
+
+def patched(library, offset, new):
+    return library[:offset] + new + library[offset + len(new) :]
+
+
+BAD_TABLES = {
+    "newer_abi": "upgrade Tenon",
+    "no_table": "expected a TenonPlugin, found null",
+    "short_table": "TenonPlugin: expected a struct_size of at least",
+    "null_name": "lacks a name",
+    "odd_name": 'found "a:b"',
+    "other_name": "name its file libtenon_another.so",
+    "null_operators": "the list of operators is null",
+    "short_factory": "TenonProviderFactory: expected a struct_size of at least",
+    "null_create": "the provider lacks a function",
+    "null_option": "expected a TenonOption, found null",
+    "nameless_option": "option 1 lacks a name",
+    "odd_option": "9 is no TenonOptionType",
+    "twin_options": '"device_id": the host or another option has that name',
+    "hosts_option": '"fallback": the host or another option has that name',
+    "fails_in_entry": "it was asked to fail",
+}
+
+
+def test_a_bad_plugin_fails_with_its_cause_and_harms_no_other(install):
+    def path(name):
+        return install.plugins / f"libtenon_{name}.so"
+
+    def built(name):
+        return (install.test_plugins / name).read_bytes()
+
+    library = install.sickly.read_bytes()
+    files = {
+        "empty": (b"", "expected a shared library, found 0 bytes"),
+        "script": (b"#!/bin/sh\n" * 20, "expected a shared library, found 200 bytes"),
+        "foreign": (patched(library, 18, b"\xf3\0"), "found one for ELF machine 243"),
+        "narrow": (patched(library, 4, b"\1"), "found one for 32-bit "),
+        "swapped": (patched(library, 5, b"\2"), "found one for big-endian "),
+        "library": (built("elsewhere/libabsent_dependency.so"), "export GetExecutionProviderApi"),
+        "needy": (built("broken/libtenon_needy.so"), "libabsent_dependency.so"),
+        "sample": (built("libtenon_ops_sample.so"), "name its file libtenon_ops_sample.so"),
+    }
+    causes = {"folder": "found a folder", "pipe": "found a pipe", "link": "broken link to gone"}
+    path("folder").mkdir()
+    os.mkfifo(path("pipe"))
+    path("link").symlink_to("gone")
+    for name, (content, cause) in files.items():
+        path(name).write_bytes(content)
+        causes[name] = cause
+    if os.geteuid() != 0:  # Root may read anything.
+        path("private").touch(0)
+        causes["private"] = "Permission denied"
+    install.add_sickly(*BAD_TABLES)
+    causes |= BAD_TABLES
+    shutil.copy(install.cpu, install.plugins)
+
+    reports = install.reports()
+    assert [name for name, report in reports.items() if report["available"]] == ["cpu"]
+    for name, cause in causes.items():
+        assert cause in reports[name]["reason"]
+    for name in ("foreign", "needy", "newer_abi", "other_name"):
+        asked_for = install.run(TENON_PROVIDERS=f"{name},cpu")
+        assert (asked_for.returncode, causes[name] in asked_for.stderr) == (1, True)
+    assert install.run().returncode == 0
+
+
+def test_a_file_that_is_cut_anywhere_is_reported(install, rng):
+    library = install.sickly.read_bytes()
+    # Also as strip tools may leave it: without a table of sections.
+    bare = patched(patched(library, 40, bytes(8)), 60, bytes(2))
+    sizes = [4, 63, 64, 65, 4096, len(library) - 1, *rng.integers(4, len(library), 10)]
+    cuts = [library[:size] for size in sizes] + [bare[:size] for size in (100, 4096, 8200)]
+    for index, cut in enumerate(cuts):
+        (install.plugins / f"libtenon_cut{index:02}.so").write_bytes(cut)
+    reasons = [report["reason"] for report in install.reports().values()]
+    assert reasons == [f"the file is cut short, at {len(cut)} bytes" for cut in cuts]
+
+
+def test_listings_survive_a_plugin_that_crashes(install):
+    shutil.copy(install.cpu, install.plugins)
+    install.add_sickly("crashes_in_constructor", "noisy")
+    reports = install.reports()
+    assert "crashed with SIGSEGV" in reports["crashes_in_constructor"]["reason"]
+    assert reports["cpu"]["available"] and reports["noisy"]["available"]
+    assert " Conv " in install.tenon("operators").stdout
+
+
+CHANGES_IN_ONE_PROCESS = """
+import os, pathlib, sys, tenon
+
+well, another = (pathlib.Path(path).read_bytes() for path in sys.argv[2:])
+file = pathlib.Path(os.environ["TENON_PLUGIN_PATH"], "libtenon_plain.so")
+
+def attempt():
+    try:
+        tenon.InferenceSession(sys.argv[1], providers=["plain"])
+        print("works", flush=True)
+    except tenon.EPFail as error:
+        print(error, flush=True)
+
+attempt()
+file.write_bytes(well[:5000])
+attempt()
+file.write_bytes(another)
+os.environ["PLAIN_FAULT"] = "newer abi"  # From here on, that file can only fail.
+attempt()
+with file.open("ab") as grown:
+    grown.write(b"more")
+attempt()
+file.unlink()
+file.write_bytes(well)
+attempt()
+file.unlink()
+attempt()
+"""
+
+
+def test_a_running_process_follows_a_plugin_that_is_added_mended_and_removed(install, build_dir):
+    result = subprocess.run(
+        [
+            sys.executable,
+            "-c",
+            CHANGES_IN_ONE_PROCESS,
+            install.root / "neg.onnx",
+            install.sickly,
+            install.test_plugins / "libtenon_plain.so",
+        ],
+        env=os.environ
+        | {"TENON_PLUGIN_PATH": str(install.plugins), "PYTHONPATH": str(build_dir / "python")},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    expected = ["not installed", "cut short", "upgrade Tenon", "restart", "works", "not installed"]
+    for cause, line in zip(expected, result.stdout.splitlines(), strict=True):
+        assert cause in line
 
 
 def test_a_plugin_exports_one_symbol_and_does_not_link_the_core(build_dir):
