@@ -21,7 +21,8 @@ struct StageListener {
     const auto& listener = *static_cast<StageListener*>(state);
     if (level >= ORT_LOGGING_LEVEL_WARNING) {
       std::fprintf(stderr, "%s: %s\n", source, message);
-    } else if (std::string_view(source).ends_with(listener.path)) {
+    } else if (level == ORT_LOGGING_LEVEL_VERBOSE &&
+               std::string_view(source).ends_with(listener.path)) {
       listener.send({"stage", message});
     }
   }

@@ -203,6 +203,8 @@ Result<const TenonPlugin*> LoadPlugin(const std::string& path) {
   if (library->plugin == nullptr) {
     Log(TENON_LOG_VERBOSE, path, "calling its entry point");
     TENON_TRY(library->plugin, EnterPlugin(&library->handle.get<TenonEntryPoint>(kEntryPoint)));
+    Log(TENON_LOG_INFO, path,
+        Format("opened {} {}", library->plugin->name, library->plugin->version));
   }
   return library->plugin;
 }
