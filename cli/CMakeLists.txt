@@ -33,7 +33,14 @@ add_executable(tenon_cli
   run.cc
   runtime.cc
   text.cc
-  timing.cc)
+  timing.cc
+  verify.cc
+  verify/dataflow.cc
+  verify/differences.cc
+  verify/non_finite.cc
+  verify/report.cc
+  verify/saved_values.cc
+  verify/sessions.cc)
 target_include_directories(tenon_cli PRIVATE . ${UTF8PROC_INCLUDE_DIR})
 # The plugin API lends its names and sizes of element types.
 target_link_libraries(tenon_cli PRIVATE

@@ -157,6 +157,16 @@ Shape Array::ScalarShape() const {
   return scalars;
 }
 
+Shape Array::PlaceOf(int64_t index) const {
+  Shape place = ScalarShape();
+  for (size_t axis = place.size(); axis-- > 0;) {
+    const int64_t size = place[axis];
+    place[axis] = index % size;
+    index /= size;
+  }
+  return place;
+}
+
 Number Array::Get(int64_t index) const {
   const size_t bits = ScalarBits(type);
   uint64_t code = 0;

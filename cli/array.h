@@ -43,6 +43,8 @@ struct Array {
 
   // The shape of its scalars: a complex tensor has a last axis more, for its two parts.
   Shape ScalarShape() const;
+  // The coordinates of scalar `index` in that shape.
+  Shape PlaceOf(int64_t index) const;
   // Scalar `index` of an array that does not hold strings.
   Number Get(int64_t index) const;
   // Stores scalar `index`, which must come next; a float is rounded to the nearest.

@@ -87,6 +87,7 @@ std::string ReportJson(const BenchFlags& flags, const Session& session, const In
         Json::Object({{"kind", info.name},
                       {"provider", info.provider.empty() ? nullptr : Json(info.provider)},
                       {"nodes", info.nodes},
+                      {"parent", info.parent < 0 ? nullptr : Json(info.parent)},
                       {"ms", ms}}));
   }
   std::vector<Json> kinds;
@@ -200,6 +201,11 @@ std::string Measure(const BenchFlags& flags, bool json) {
   for (StepInfo& step : session.steps()) {
     const size_t index = measured.steps.size();
     measured.steps.push_back({index, std::move(step), times.medians[index]});
+    // An If or a Loop keeps only the time that its bodies' steps do not account for.
+    if (const int64_t parent = measured.steps.back().info.parent; parent >= 0) {
+      double& ms = measured.steps[parent].ms;
+      ms = std::max(0.0, ms - times.medians[index]);
+    }
   }
   return (json ? ReportJson : ReportText)(flags, session, inputs, measured);
 }

@@ -7,6 +7,7 @@ namespace tenon::cli {
 
 Outcome Run(CommandLine& line);
 Outcome Bench(CommandLine& line);
+Outcome Verify(CommandLine& line);
 Outcome Inspect(CommandLine& line);
 Outcome Operators(CommandLine& line);
 Outcome Doctor(CommandLine& line);

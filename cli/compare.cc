@@ -100,12 +100,7 @@ class Comparer {
     };
     result_.actual = text(actual);
     result_.expected = text(expected);
-    Shape place = expected.ScalarShape();
-    for (size_t axis = place.size(); axis-- > 0;) {
-      const int64_t size = place[axis];
-      place[axis] = index % size;
-      index /= size;
-    }
+    const Shape place = expected.PlaceOf(index);
     result_.place = path_;
     result_.place.insert(result_.place.end(), place.begin(), place.end());
   }

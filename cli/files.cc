@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cctype>
 #include <cerrno>
 #include <cstdio>
@@ -24,8 +25,7 @@ using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 enum class FileFormat { kUnknown, kNpy, kNpz, kTensorProto, kJson, kFolder };
 
 FileFormat FormatByName(const std::string& path) {
-  std::error_code ignored;
-  if (path.ends_with('/') || fs::is_directory(path, ignored)) return FileFormat::kFolder;
+  if (path.ends_with('/') || IsFolder(path)) return FileFormat::kFolder;
   std::string extension = fs::path(path).extension();
   for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   if (extension == ".npy") return FileFormat::kNpy;
@@ -140,6 +140,24 @@ std::vector<NamedArray> TensorFile::Decode(const Selector& select) const {
     if (!select(arrays[0].name)) arrays.clear();
     return arrays;
   });
+}
+
+bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool IsFolder(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+std::vector<std::string> ListFolder(const std::string& path) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::directory_iterator it(path, error), end; !error && it != end; it.increment(error)) {
+    paths.push_back(it->path());
+  }
+  if (error) Fail("cannot read {}: {}", path, error.message());
+  std::ranges::sort(paths);
+  return paths;
 }
 
 std::string StemFor(std::string_view name) {

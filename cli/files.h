@@ -25,6 +25,11 @@ class TensorFile {
   std::string bytes_;
 };
 
+bool Exists(const std::string& path);
+bool IsFolder(const std::string& path);
+// The paths of what it holds, sorted.
+std::vector<std::string> ListFolder(const std::string& path);
+
 // The name, escaped to serve as a file's stem. Different names stay different.
 std::string StemFor(std::string_view name);
 

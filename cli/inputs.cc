@@ -1,7 +1,5 @@
 #include "inputs.h"
 
-#include <unistd.h>
-
 #include <utility>
 
 #include "error.h"
@@ -50,16 +48,15 @@ struct FileArgument {
 
 // Names and paths may both hold '=', so each way to read the argument is tried against the disk.
 FileArgument ParseArgument(const ModelInfo& model, const std::string& argument) {
-  const auto exists = [](const std::string& path) { return access(path.c_str(), F_OK) == 0; };
   FileArgument best{nullptr, argument};
   for (const ArgumentInfo* input : AllInputs(model)) {
     if (!argument.starts_with(input->name + '=')) continue;
     std::string path = argument.substr(input->name.size() + 1);
-    if (exists(path) || !exists(best.path)) best = {input, std::move(path)};
+    if (Exists(path) || !Exists(best.path)) best = {input, std::move(path)};
   }
   const size_t equals = argument.find('=');
-  if (best.input == nullptr && !exists(argument) && equals != std::string::npos &&
-      exists(argument.substr(equals + 1))) {
+  if (best.input == nullptr && !Exists(argument) && equals != std::string::npos &&
+      Exists(argument.substr(equals + 1))) {
     return {&InputNamed(model, argument.substr(0, equals)), argument.substr(equals + 1)};
   }
   return best;
@@ -97,8 +94,13 @@ Inputs::Inputs(const InputFlags& flags) : arguments_(flags.files) {
   if (flags.random) random_.emplace(flags);
 }
 
-void Inputs::Gather(const ModelInfo& model) {
+void Inputs::Gather(const ModelInfo& model, const Lookup& lookup) {
   for (const std::string& argument : arguments_) ReadFile(model, argument);
+  for (const ArgumentInfo* input : AllInputs(model)) {
+    if (!lookup || Find(input->name) != nullptr) continue;
+    const std::optional<FromFile> found = lookup(input->name, TargetOf(input->type));
+    if (found) Add(input->name, found->array, found->path);
+  }
   MakeUpTheRest(model);
 }
 
@@ -153,6 +155,7 @@ const Value* Inputs::Find(const std::string& name) const {
 void Inputs::Add(const std::string& name, const Array& array,
                  const std::optional<std::string>& file) {
   values_.push_back({name, ToValue(array)});
+  if (!file) made_up_.push_back(name);
   table_.Add({name, Describe(array), file.value_or("random")});
   Json::Members summary = Json::Heading(name, array);
   summary.emplace_back("file", file ? Json(*file) : nullptr);

@@ -3,11 +3,14 @@
 
 #include <tenon/tenon.hpp>
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "flags.h"
+#include "formats/formats.h"
 #include "json.h"
 #include "random_inputs.h"
 #include "text.h"
@@ -16,13 +19,21 @@ namespace tenon::cli {
 
 class Inputs {
  public:
+  struct FromFile {
+    std::string path;
+    Array array;
+  };
+  using Lookup = std::function<std::optional<FromFile>(const std::string& name, const Target&)>;
+
   // Checks what can be checked before the model is loaded.
   explicit Inputs(const InputFlags& flags);
 
-  // Reads the files and makes up the rest. The runtime checks types and shapes when it runs.
-  void Gather(const ModelInfo& model);
+  // Reads the files, asks `lookup` for what they lack, and makes up the rest. The runtime checks
+  // types and shapes when it runs.
+  void Gather(const ModelInfo& model, const Lookup& lookup = {});
 
   std::span<const NamedValue> values() const { return values_; }
+  const std::vector<std::string>& made_up() const { return made_up_; }
   // The name, type, shape and source of each.
   std::string Section() const { return table_.Section("Inputs"); }
   Json ToJson() const { return summaries_; }
@@ -36,6 +47,7 @@ class Inputs {
   std::vector<std::string> arguments_;
   std::optional<RandomInputs> random_;
   std::vector<NamedValue> values_;
+  std::vector<std::string> made_up_;
   Table table_{"<<<"};
   std::vector<Json> summaries_;
 };

@@ -16,6 +16,7 @@ enum ExitCode { kSuccess = 0, kFailure = 1, kUsage = 2 };
 constexpr Subcommand kSubcommands[] = {
     {"run", "Run a model once, and summarise or save its outputs", Run},
     {"bench", "Measure a model's latency, memory and time per step", Bench},
+    {"verify", "Find the first node that gives another answer, or a NaN", Verify},
     {"inspect", "Describe a model without running it", Inspect},
     {"operators", "List the operators that the plugins run", Operators},
     {"doctor", "Test each plugin, and tell why one fails and how to mend it", Doctor},

@@ -22,20 +22,26 @@ struct RunFlags {
   int64_t top = 0;     // How many of each row's greatest values to show.
 };
 
-// A name may hold commas, so a list is split only if it is not itself an output's name.
-std::vector<std::string> ChooseOutputs(const ModelInfo& model,
-                                       const std::vector<std::string>& lists) {
-  std::vector<std::string> all;
-  all.reserve(model.outputs.size());
-  for (const ArgumentInfo& output : model.outputs) all.push_back(output.name);
-  std::vector<std::string> chosen;
-  for (const std::string& list : lists.empty() ? all : lists) {
-    const bool is_name = std::find(all.begin(), all.end(), list) != all.end();
-    for (const std::string& name : Split(list, is_name ? "" : ",")) {
-      if (std::find(chosen.begin(), chosen.end(), name) == chosen.end()) chosen.push_back(name);
+// A name may hold commas, so a list is split only if it is not itself an output's name, and not
+// after a backslash.
+std::vector<std::string> NamesIn(const std::string& list, const std::string& model_path) {
+  std::vector<std::string> names;
+  for (const std::string& piece : Split(list, ",")) {
+    if (names.empty() || !names.back().ends_with('\\')) {
+      names.push_back(piece);
+    } else {
+      names.back().back() = ',';
+      names.back() += piece;
     }
   }
-  return chosen;
+  if (names.size() == 1) return names;
+  const ModelInfo model = InspectModel(model_path);
+  return std::ranges::count(model.outputs, list, &ArgumentInfo::name) > 0 ? std::vector{list}
+                                                                          : names;
+}
+
+void AddIfNew(std::vector<std::string>& names, const std::string& name) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
 }
 
 bool IsOrdered(const Array& array) {
@@ -206,8 +212,16 @@ std::string OutputText(const NamedArray& output, const RunFlags& flags) {
 std::string RunOnce(const RunFlags& flags, bool json) {
   Inputs inputs(flags.inputs);
   if (flags.save) CheckSavePath(*flags.save, 1);
-  const Session session = OpenSession(flags.model);
-  const std::vector<std::string> names = ChooseOutputs(session.info(), flags.outputs);
+  std::vector<std::string> names;
+  for (const std::string& list : flags.outputs) {
+    for (const std::string& name : NamesIn(list, flags.model.path)) AddIfNew(names, name);
+  }
+  SessionOptions options;
+  for (const std::string& name : names) options.AddOutput(name);
+  const Session session = OpenSession(flags.model, std::move(options));
+  if (names.empty()) {
+    for (const ArgumentInfo& output : session.info().outputs) AddIfNew(names, output.name);
+  }
   if (flags.save) CheckSavePath(*flags.save, names.size());
   inputs.Gather(session.info());
 
@@ -245,7 +259,8 @@ Outcome Run(CommandLine& line) {
   AddModelFlags(line, flags.model);
   AddInputFlags(line, flags.inputs);
   line.Group("Outputs");
-  line.AddRepeated("--outputs", flags.outputs, "NAME,...", "Outputs to compute (default: all)");
+  line.AddRepeated("--outputs", flags.outputs, "NAME,...",
+                   "Outputs, or any values inside the model (default: all outputs)");
   line.AddOptional("-o,--save", flags.save, "PATH",
                    "Save to a .npz, .npy, .json or .pb file, or to a folder/");
   line.AddCount("--values", flags.values, 0, "Show each output's first N values (default 8)");

@@ -13,10 +13,9 @@ void RegisterPlugins(std::span<const std::string> files) {
   for (const std::string& file : files) RegisterPluginFile(file);
 }
 
-Session OpenSession(const ModelFlags& flags) {
+Session OpenSession(const ModelFlags& flags, SessionOptions options) {
   RegisterPlugins(flags.plugins);
   const Env env;
-  SessionOptions options;
   if (flags.providers) {
     // The variable would replace the list, but a flag is the more deliberate of the two.
     unsetenv("TENON_PROVIDERS");

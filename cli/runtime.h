@@ -14,7 +14,8 @@ namespace tenon::cli {
 // What --plugin asks for. OpenSession() does it too.
 void RegisterPlugins(std::span<const std::string> files);
 
-Session OpenSession(const ModelFlags& flags);
+// The flags add to `options`.
+Session OpenSession(const ModelFlags& flags, SessionOptions options = {});
 // Such as "resnet.onnx on cpu", and printable.
 std::string Headline(const ModelFlags& flags, const Session& session);
 

@@ -80,6 +80,15 @@ std::string Join(std::span<const std::string> items, std::string_view separator)
   return text;
 }
 
+std::string Abridged(std::span<const std::string> names) {
+  constexpr size_t kMostListed = 5;
+  std::vector<std::string> quoted;
+  for (size_t i = 0; i < std::min(names.size(), kMostListed); ++i)
+    quoted.push_back(Quoted(names[i]));
+  const size_t others = names.size() - quoted.size();
+  return others == 0 ? Join(quoted) : fmt::format("{} and {} more", Join(quoted), others);
+}
+
 std::vector<std::string> Split(std::string_view text, std::string_view separators) {
   std::vector<std::string> pieces;
   while (true) {

@@ -22,6 +22,9 @@ std::string Recode(std::string_view text, const char* from, const char* to);
 
 std::string Join(std::span<const std::string> items, std::string_view separator = ", ");
 
+// The first few names in quotes, and a count of the others.
+std::string Abridged(std::span<const std::string> names);
+
 // The pieces between any of the separators, empty ones included.
 std::vector<std::string> Split(std::string_view text, std::string_view separators);
 

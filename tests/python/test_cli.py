@@ -129,7 +129,7 @@ def test_random_inputs_follow_their_flags_and_their_seed(cli):
         (["a.npy", "b=wide.npy"], 'input "b": expected float32[batch, 3], found float32[2, 4]'),
         (["a.npy", "b=double.npy"], 'input "b": expected float32[batch, 3], found float64[2, 3]'),
         (["a.npy", "b=long.npy"], 'dimension "batch" is 2 in input "a" but 5 in input "b"'),
-        (["--random", "--outputs", "z"], 'no output "z"; its outputs are "total", "scaled"'),
+        (["--random", "--outputs", "z"], 'no value "z"; its outputs are "total", "scaled"'),
         (["--random", "--dim", "n=2"], '("batch"), found "n"'),
         (["--random", "--dim", f"batch={2**62}"], "too large"),
         (["--random", "-o", "y.npy"], "can hold one output, not 2"),
