@@ -16,6 +16,10 @@ add_executable(tenon_cli
   command_line.cc
   compare.cc
   ${doctor}
+  explain.cc
+  explain/report.cc
+  explain/report_json.cc
+  explain/report_text.cc
   files.cc
   flags.cc
   formats/json_tensor.cc
@@ -50,3 +54,15 @@ target_link_libraries(tenon_cli PRIVATE
 # Optimising these would be much of this target's build time, for code that runs once.
 set_source_files_properties(command_line.cc probe.cc ${doctor} PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH $ORIGIN/../lib)
+
+# The page of `tenon explain`. The scripts become one, in this order.
+set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/explain/page)
+set(page_scripts graph.js groups.js layout.js words.js picture.js panels.js main.js)
+list(TRANSFORM page_scripts PREPEND ${page_folder}/)
+add_custom_command(OUTPUT explain_page.cc
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${page_folder}/page.html -DSTYLE=${page_folder}/page.css
+          "-DSCRIPTS=${page_scripts}" -DOUTPUT=explain_page.cc
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/explain/embed.cmake
+  DEPENDS explain/embed.cmake ${page_folder}/page.html ${page_folder}/page.css ${page_scripts}
+  VERBATIM)
+target_sources(tenon_cli PRIVATE explain_page.cc)

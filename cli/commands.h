@@ -9,6 +9,7 @@ Outcome Run(CommandLine& line);
 Outcome Bench(CommandLine& line);
 Outcome Verify(CommandLine& line);
 Outcome Inspect(CommandLine& line);
+Outcome Explain(CommandLine& line);
 Outcome Operators(CommandLine& line);
 Outcome Doctor(CommandLine& line);
 Outcome Providers(CommandLine& line);

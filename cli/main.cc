@@ -18,6 +18,7 @@ constexpr Subcommand kSubcommands[] = {
     {"bench", "Measure a model's latency, memory and time per step", Bench},
     {"verify", "Find the first node that gives another answer, or a NaN", Verify},
     {"inspect", "Describe a model without running it", Inspect},
+    {"explain", "Show which provider took each node and why, as text or a picture", Explain},
     {"operators", "List the operators that the plugins run", Operators},
     {"doctor", "Test each plugin, and tell why one fails and how to mend it", Doctor},
     {"providers", "List the plugins found, and whether they work", Providers},
