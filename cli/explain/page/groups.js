@@ -240,6 +240,13 @@ function forEachBox(box, visit) {
 // Everything down to the steps. A fusion stays one box.
 const opensWithAll = (box) => box.children.length > 0 && (!box.byNode || isPartition(box));
 
+// A small box opens all the way, which shows a whole layer at once.
+function openBox(box) {
+  box.open = true;
+  if ((box.tally.steps || box.tally.nodes) + box.tally.copies > MOST_BOXES_AT_FIRST) return;
+  forEachBox(box, (inner) => (inner.open ||= opensWithAll(inner)));
+}
+
 // Opens the largest boxes while the picture stays small. Layers that repeat stay closed.
 function openOverview(root) {
   forEachBox(root, (box) => (box.open = false));

@@ -5,16 +5,17 @@
 // which its branches leave where they are needed, so a mask that every layer reads is one line.
 
 const BOX_HEIGHT = 40;
-const PILL_HEIGHT = 26;
+const LINE_HEIGHT = 28;
 const HEADER_HEIGHT = 28;
 const PADDING = 14;
 const BOX_GAP = 16;
-const ROW_GAP = 20;
+const ROW_GAP = 18;
 const TRUNK_GAP = 11;
 // A net with this many branches says little about where each of them belongs.
 const MANY_BRANCHES = 4;
 
 const isPill = (box) => isEnd(box) || box.step?.role === "copy";
+const isOneLine = (box) => box.open || isPill(box) || !(box.step || box.node);
 
 // The box itself, or the outermost closed one that hides it.
 function shownFor(box) {
@@ -185,10 +186,10 @@ function stackRows(rows, nets, top) {
       note(to.row, x, entryOf(to, net, x));
     }
   }
-  const extra = (row) => Math.min(44, Math.round(sideways[row] / 9));
+  const extra = (row) => Math.min(44, Math.round(Math.max(sideways[row] - 50, 0) / 8));
   const bands = [];
   for (const row of rows) {
-    top += extra(bands.length) + (bands.length > 0 ? ROW_GAP : PADDING);
+    top += extra(bands.length) + (bands.length > 0 ? ROW_GAP : PADDING / 2);
     const height = row.reduce((most, child) => Math.max(most, child.height), 0);
     for (const child of row) child.y = top + (child.open ? 0 : (height - child.height) / 2);
     bands.push({ top, bottom: (top += height) });
@@ -222,10 +223,15 @@ function wiresOf(net, bands) {
 function layOutBox(box, netsByFrame, widthOf) {
   box.ports = new Map();
   box.width = widthOf(box);
-  box.height = isPill(box) ? PILL_HEIGHT : BOX_HEIGHT;
+  box.height = isOneLine(box) ? LINE_HEIGHT : BOX_HEIGHT;
   if (!box.open) return;
 
   for (const child of box.children) layOutBox(child, netsByFrame, widthOf);
+  // Closed groups in one frame look like a list if they are equally wide.
+  const closed = box.children.filter((child) => child.type === "group" && !child.open);
+  const widest = closed.reduce((most, child) => Math.max(most, child.width), 0);
+  for (const child of closed) child.width = widest;
+
   const nets = [...(netsByFrame.get(box)?.values() ?? [])];
   linkChildren(box.children, nets);
   const rows = assignRows(box.children);

@@ -77,7 +77,7 @@ class Panels {
     const step = this.report.steps[index];
     const isCopy = step.role === "copy";
     const first = this.report.nodes[step.nodes[0]];
-    const more = step.nodes.length > 1 ? ` +${step.nodes.length - 1}` : "";
+    const more = isPartition({ step }) ? ` and ${step.nodes.length - 1} more` : "";
     return row({
       colour: colourOf(this.report, step.provider, step.role),
       title: isCopy ? `${step.from_memory} \u2192 ${step.to_memory}` : step.kind,
@@ -180,7 +180,7 @@ class Panels {
       return tick;
     });
     document.getElementById("timeline").hidden = ticks.length === 0;
-    fill("timeline", element("span", "One run"), element("div", ticks), element("span", timeText(sum)));
+    fill("timeline", element("span", "A run, step by step"), element("div", ticks));
   }
 
   // `mostMs` is the time of the slowest box that is shown.

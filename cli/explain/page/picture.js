@@ -59,7 +59,7 @@ class Picture {
     return {
       title: fitted(titleOf(box), TITLE_FONT),
       note: fitted(isEnd(box) ? this.typeOfEnd(box) : noteOf(this.report, box), NOTE_FONT),
-      time: fitted(box.step?.role === "copy" ? "" : timeText(ms), NOTE_FONT),
+      time: fitted(timeText(ms), NOTE_FONT),
       flag: fitted(flag, NOTE_FONT),
     };
   }
@@ -71,11 +71,12 @@ class Picture {
   widthOf(box) {
     const { title, note, time, flag } = (box.label = this.labelOf(box));
     const marker = box.children.length > 0 ? 14 : 0;
-    if (isPill(box)) return title.width + note.width + (note.text ? 36 : 28);
-    if (box.open) return marker + title.width + note.width + time.width + 52;
-    const rows = [marker + title.width + time.width, note.width + flag.width];
-    const sideBySide = box.type === "group" ? 200 : 120;
-    return Math.max(sideBySide, Math.ceil((Math.max(...rows) + 38) / 20) * 20);
+    const line = (...parts) => parts.reduce((sum, part) => sum + (part.text ? part.width + 10 : 0), 0);
+    if (isPill(box)) return line(title, note, time) + 18;
+    const width = isOneLine(box)
+      ? marker + line(title, note, flag, time)
+      : Math.max(marker + line(title, time), line(note, flag));
+    return Math.max(120, Math.ceil((width + 22) / 20) * 20);
   }
 
   draw() {
@@ -113,12 +114,13 @@ class Picture {
       const made = shape(parent, "g", { transform, class: `${part} ${kind} ${colour}` });
       if (this.showsOwnTime(box)) made.style.setProperty("--heat", tally.ms / (this.mostMs || 1));
       made.classList.toggle("timed", this.showsOwnTime(box));
+      made.classList.toggle("whole", box.open && box.byNode !== undefined);
       made.classList.toggle("hot", !box.open && tally.ms > 0.7 * this.mostMs);
       this.boxOf.set(made, box);
       return made;
     };
     const front = layer(fronts, box.open ? "header" : "box");
-    box.elements = box.open ? [front, layer(frames, box.byNode ? "frame whole" : "frame")] : [front];
+    box.elements = box.open ? [front, layer(frames, "frame")] : [front];
     front.id = id;
     front.setAttribute("role", "button");
     front.setAttribute("aria-label", [label.title, label.note, label.time].map((l) => l.text).join(" "));
@@ -151,18 +153,24 @@ class Picture {
     const write = (classes, x, y, { text }) => {
       if (text) shape(parent, "text", { class: classes, x, y }, text);
     };
-    const isOneLine = box.open || isPill(box);
+    const [first, second] = [18.5, 32.5];
     let x = box.open ? 10 : isPill(box) ? 14 : 16;
-    write("note", isOneLine ? x + title.width + (box.open ? 22 : 8) : x, isOneLine ? 17.5 : 32, note);
-    write("note right", box.width - 10, 17.5, time);
-    write("note right flag", box.width - 10, 32, flag);
+    const right = box.width - (isPill(box) ? 14 : 10);
+    write("note right", right, first, time);
+    if (isOneLine(box)) {
+      write("note", x + title.width + (box.children.length > 0 ? 24 : 10), first, note);
+      write("note right flag", right - (time.text ? time.width + 10 : 0), first, flag);
+    } else {
+      write("note", x, second, note);
+      write("note right flag", right, second, flag);
+    }
     if (box.children.length > 0) {
-      const d = box.open ? `M${x} 11l4 4l4 -4` : `M${x + 2} 9l4 4l-4 4`;
+      const d = box.open ? `M${x} 12l4 4l4 -4` : `M${x + 2} 10l4 4l-4 4`;
       shape(parent, "path", { class: "chevron", d });
       shape(parent, "rect", { class: "toggle", x: x - 10, width: 24, height: 26 });
       x += 14;
     }
-    write("title", x, 17.5, title);
+    write("title", x, first, title);
   }
 
   // Shows the selection with its wires, and the marked boxes or the closed ones that hide them.
@@ -207,7 +215,8 @@ class Picture {
   toggle(box) {
     if (box.children.length === 0) return;
     const [x, y] = this.onScreen(box);
-    box.open = !box.open;
+    if (box.open) box.open = false;
+    else openBox(box);
     this.draw();
     this.pin(box, x, y);
   }
