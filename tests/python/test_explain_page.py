@@ -93,8 +93,13 @@ def pictures(cli, build_dir):
     def lay_out(*reports):
         command = ["node", cli.write("check.cjs", script)]
         result = subprocess.run(
-            command, cwd=cli.folder, env={"PATH": cli.environment["PATH"]},
-            input=json.dumps(reports), capture_output=True, text=True, check=False,
+            command,
+            cwd=cli.folder,
+            env={"PATH": cli.environment["PATH"]},
+            input=json.dumps(reports),
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
