@@ -6,6 +6,7 @@ import json
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +141,7 @@ def test_edges_run_through_the_copy_that_a_reader_needs(cli, pictures):
     (picture,) = pictures(explain(cli, nodes, ["x"], "-p", "simulated:exclude_ops=Hardmax"))
     up, down = "copy to simulated:0", "copy to host"
     path = ["x", f"{up} x", "device", f"{down} a", "host", f"{up} b", "both", f"{down} y", "y"]
-    expected = [["device", "both"], *map(list, zip(path, path[1:], strict=False))]
+    expected = [["device", "both"], *map(list, pairwise(path))]
     assert sorted(picture["edges"]) == sorted(expected)
 
 
