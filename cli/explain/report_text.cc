@@ -75,23 +75,14 @@ class Writer {
   }
   std::string IfTimed(std::string text) const { return report_.timing ? std::move(text) : ""; }
 
-  // A node without a name goes by its output.
-  std::string NameOf(size_t index) const {
-    const NodeReport& node = report_.nodes[index];
-    if (!node.name.empty()) return node.name;
-    for (const ValueReport& output : node.outputs) {
-      if (!output.name.empty()) return fmt::format("(makes {})", output.name);
-    }
-    return "(unnamed)";
-  }
-
   // Such as " in then_branch of gate", or nothing in the main graph.
   std::string PlaceOf(int64_t parent_node, const std::string& body) const {
-    return parent_node < 0 ? "" : fmt::format(" in {} of {}", body, NameOf(parent_node));
+    return parent_node < 0 ? ""
+                           : fmt::format(" in {} of {}", body, report_.nodes[parent_node].name);
   }
 
   std::string Located(size_t node) const {
-    return NameOf(node) + PlaceOf(report_.nodes[node].parent, report_.nodes[node].body);
+    return report_.nodes[node].name + PlaceOf(report_.nodes[node].parent, report_.nodes[node].body);
   }
 
   std::string Totals() const {

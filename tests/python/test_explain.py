@@ -177,9 +177,9 @@ def test_a_ban_that_is_kept_is_no_failure(cli, chain):
 
 @pytest.mark.parametrize("providers", ["simulated", "simulated:fallback=false"])
 def test_nodes_that_nobody_takes_are_all_named(cli, chain, providers):
-    providers += ":exclude_ops=Softmax+CumSum,cpu:exclude_nodes=first+last"
+    providers += ":exclude_ops=MatMul+CumSum,cpu:exclude_nodes=dense/product+last"
     line = cli.error("explain", chain, "-p", providers)
-    assert all(word in line for word in ('"first"', '"last"', "exclude_ops"))
+    assert all(word in line for word in ('"dense/product"', '"last"', "=MatMul", "=CumSum"))
 
 
 def test_a_model_that_cannot_run_is_explained_without_times(cli):
@@ -214,4 +214,3 @@ def test_long_lists_are_shortened_unless_all_is_asked_for(cli):
     assert "and 3 more (--nodes lists all)" in cli.text(*arguments)
     whole = cli.text(*arguments, "--nodes")
     assert all(["1", op] in [row[:2] for row in rows(whole)] for op in operators)
-    assert "(makes v11)" in whole

@@ -20,7 +20,6 @@ function getOrAdd(map, key, make) {
 
 const isEnd = (box) => box.type === "input" || box.type === "output";
 const namesOf = (values) => values.filter((v) => v && !v.constant).map((v) => v.name);
-const nameOfNode = (node) => node.name || (node.outputs.find(Boolean)?.name ?? "");
 
 // The values of one graph: which boxes hold each. A body sees those of the graphs around it.
 class Values {
@@ -100,7 +99,7 @@ class GraphBuilder {
     if (step.role === "shape") return;
     const values = step.parent === null ? this.main : this.valuesOfBody(step.parent, step.body);
     const nodes = step.nodes.map((node) => this.report.nodes[node]);
-    const name = nodes.length > 0 ? nameOfNode(nodes[0]) : (step.inputs[0] ?? "");
+    const name = nodes[0]?.name ?? step.inputs[0] ?? "";
     const box = this.adopt(values.box, makeBox("step", { step, index, name, values }));
     box.order = index;
     this.stepBoxes[index] = box;
@@ -109,7 +108,7 @@ class GraphBuilder {
     box.byNode = new Map();
     for (const [i, node] of nodes.entries()) {
       if (node.fate !== "provider") continue;
-      const fields = { node, index: step.nodes[i], name: nameOfNode(node), holder: box };
+      const fields = { node, index: step.nodes[i], name: node.name, holder: box };
       const inner = this.adopt(box, makeBox("node", fields));
       inner.order = index + (i + 1) / (nodes.length + 1);
       box.byNode.set(inner.index, inner);

@@ -5,10 +5,12 @@
 // path, so that each can be drawn as one box.
 
 const LEAST_IN_GROUP = 3;
+const LEAST_IN_LOOSE_GROUP = 5;
 const MOST_CHILDREN = 40;
 const MOST_ARGUMENTS_OUTSIDE = 8;
 const MOST_NODES_IN_FUSION = 24;
 const MOST_BOXES_AT_FIRST = 36;
+const MOST_LAYERS_AT_FIRST = 4;
 const MOST_DEPTH = 24;
 
 function scopeOf(name) {
@@ -174,7 +176,7 @@ function groupByScope(boxes, depth) {
     runs.flatMap((run) => {
       if (keyOf(run[0]) === undefined) {
         const inner = run.filter((box) => !isEnd(box));
-        if (!tidiesLoose || inner.length < 2 * LEAST_IN_GROUP) return run;
+        if (!tidiesLoose || inner.length < LEAST_IN_LOOSE_GROUP) return run;
         const ofType = (type) => run.filter((box) => box.type === type);
         const rest = makeGroup("", cutIntoSections(inner), run[0].scope.slice(0, depth));
         return [...ofType("input"), rest, ...ofType("output")];
@@ -247,24 +249,26 @@ function openBox(box) {
   forEachBox(box, (inner) => (inner.open ||= opensWithAll(inner)));
 }
 
-// Opens the largest boxes while the picture stays small. Layers that repeat stay closed.
+// Opens the largest boxes while the picture stays small. Siblings whose names differ only in their
+// numbers are layers: they open together, and not if there are many.
 function openOverview(root) {
   forEachBox(root, (box) => (box.open = false));
   const stem = (box) => box.name.replace(/\d+/g, "");
-  const repeats = (box) =>
-    box.type === "group" &&
-    box.parent.children.filter((b) => b.type === "group" && stem(b) === stem(box)).length > 4;
   const size = (box) => box.tally.nodes;
   let shown = root.children.length;
   for (const queue = root.children.filter(opensWithAll); queue.length > 0; ) {
     const box = queue.sort((a, b) => size(a) - size(b)).pop();
-    const isMost = size(box) > size(root) / 2;
-    const isSmallPart = size(root) > 3 * MOST_BOXES_AT_FIRST && size(box) < size(root) / 8;
-    if (!isMost && (shown + box.children.length > MOST_BOXES_AT_FIRST || isSmallPart)) continue;
-    if (!isMost && size(root) > MOST_BOXES_AT_FIRST && repeats(box)) continue;
-    box.open = true;
-    shown += box.children.length;
-    queue.push(...box.children.filter(opensWithAll));
+    if (box.open) continue;
+    const isAlike = (other) => other.type === "group" && stem(other) === stem(box);
+    const layers = box.type === "group" ? box.parent.children.filter(isAlike) : [box];
+    const added = layers.flatMap((layer) => layer.children);
+    const fits = shown + added.length <= MOST_BOXES_AT_FIRST;
+    const isDetail = layers.length > MOST_LAYERS_AT_FIRST || size(box) < size(root) / 8;
+    const isMost = layers.length === 1 && size(box) > size(root) / 2;
+    if (!isMost && (!fits || (isDetail && size(root) > MOST_BOXES_AT_FIRST))) continue;
+    for (const layer of layers) layer.open = true;
+    shown += added.length;
+    queue.push(...added.filter(opensWithAll));
   }
 }
 

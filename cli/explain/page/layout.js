@@ -170,7 +170,9 @@ function placeTrunks(rows, nets) {
 function entryOf(child, net, x) {
   if (child.ports.has(net.source)) return child.x + portOf(child, net);
   const reach = Math.max(child.width / 2 - 18, 0);
-  return child.x + Math.max(-reach, Math.min(reach, (x - child.x) * 0.4));
+  const distance = Math.abs(x - child.x);
+  const lean = Math.min(distance, 2 * TRUNK_GAP + distance / 4, reach);
+  return child.x + Math.sign(x - child.x) * lean;
 }
 
 // Returns each row's {top, bottom}. A gap grows with how far the edges in it move sideways.

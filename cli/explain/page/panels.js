@@ -9,7 +9,14 @@ function element(description, ...children) {
   const made = document.createElement(tag);
   made.classList.add(...classes);
   for (const child of children.flat().filter(Boolean)) {
-    made.append(typeof child === "string" ? printable(child) : child);
+    if (typeof child !== "string") {
+      made.append(child);
+      continue;
+    }
+    // A long name breaks between its parts.
+    for (const part of printable(child).split(/(?<=[/+=])/)) {
+      made.append(part, document.createElement("wbr"));
+    }
   }
   return made;
 }
@@ -68,7 +75,7 @@ class Panels {
       colour: colourOf(this.report, node.provider),
       title: node.operator,
       figure: node.provider ?? node.fate,
-      notes: [nameOfNode(node)],
+      notes: [node.name],
       action: () => this.actions.showNode(index),
     });
   }
@@ -82,7 +89,7 @@ class Panels {
       colour: colourOf(this.report, step.provider, step.role),
       title: isCopy ? `${step.from_memory} \u2192 ${step.to_memory}` : step.kind,
       figure: timeText(step.ms),
-      notes: [first ? nameOfNode(first) + more : step.inputs[0]],
+      notes: [first ? first.name + more : step.inputs[0]],
       share: mostMs ? step.ms / mostMs : undefined,
       action: () => this.actions.showStep(index),
     });
@@ -116,7 +123,7 @@ class Panels {
     return row({
       colour: colourOf(this.report, provider),
       title: kind,
-      figure: `${counted(node_count, "node")} in ${steps.length}`,
+      figure: `${node_count} \u2192 ${steps.length}`,
       action: () => this.actions.list(`Fused as ${kind}`, nodes),
     });
   }
@@ -160,7 +167,7 @@ class Panels {
       ),
       section("Copies", this.stepsWhere((step) => step.role === "copy"), (i) => this.stepRow(i), 3),
       section("Slowest steps", slowest, (i) => this.stepRow(i, steps[slowest[0]].ms), 5),
-      section("Fused", report.fusions, (group) => this.fusionRow(group)),
+      section("Fused: nodes \u2192 steps", report.fusions, (group) => this.fusionRow(group)),
       section("Nodes taken out", takenOut, (fate) => this.fateRow(fate)),
       section("Timed on", timing?.inputs ?? [], inputRow, 4),
     );
@@ -169,7 +176,7 @@ class Panels {
   // One run from left to right, a stretch for each step. The lists reach the same steps by keyboard.
   drawTimeline() {
     const { report } = this;
-    const indices = this.stepsWhere((step) => step.parent === null && step.ms > 0);
+    const indices = this.stepsWhere((step) => step.role !== "control" && step.ms > 0);
     const sum = indices.reduce((total, index) => total + report.steps[index].ms, 0);
     const ticks = indices.map((index) => {
       const { provider, role, kind, ms } = report.steps[index];
@@ -249,7 +256,7 @@ class Panels {
         ["Provider", node.provider],
         ["Library", node.library],
         ["Fate", node.provider && node.steps.length === 0 ? "needs no work" : FATES.get(node.fate)],
-        ["Inside", parent && `${node.body} of ${nameOfNode(parent)}`],
+        ["Inside", parent && `${node.body} of ${parent.name}`],
       ]),
       this.refusalSection([index]),
       section("Runs in", node.steps, (step) => this.stepRow(step)),

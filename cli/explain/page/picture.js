@@ -150,8 +150,13 @@ class Picture {
 
   drawText(parent, box) {
     const { title, note, time, flag } = box.label;
-    const write = (classes, x, y, { text }) => {
-      if (text) shape(parent, "text", { class: classes, x, y }, text);
+    const write = (classes, x, y, { text, width }) => {
+      if (!text) return;
+      // Wires pass behind the text of a frame.
+      const left = (classes.includes("right") ? x - width : x) - 3;
+      const backing = { class: "backing", x: left, y: y - 12, width: width + 6, height: 16 };
+      if (box.open) shape(parent, "rect", backing);
+      shape(parent, "text", { class: classes, x, y }, text);
     };
     const [first, second] = [18.5, 32.5];
     let x = box.open ? 10 : isPill(box) ? 14 : 16;

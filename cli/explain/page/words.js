@@ -78,7 +78,7 @@ function noteOf(report, box) {
   if (isPill(box)) return "";
   const parts = [];
   if (report.providers.length > 1 && !box.open) parts.push([...tally.providers.keys()].join(" + "));
-  if (isPartition(box)) parts.push(`one step of ${counted(box.children.length, "node")}`);
+  if (isPartition(box)) parts.push(`one step of ${counted(box.byNode.size, "node")}`);
   else if (box.node || step) parts.push(localName(box));
   else parts.push(tally.steps > 0 ? counted(tally.steps, "step") : counted(tally.nodes, "node"));
   if (tally.copies > 0) parts.push(counted(tally.copies, "copy", "copies"));
