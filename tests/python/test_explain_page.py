@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 from harness import make_model, node
 
@@ -25,6 +26,17 @@ AWKWARD_NAMES = [
     "@REPORT@",
     "not-utf-8:??",
 ]
+NESTED_BODIES = """<ir_version: 10, opset_import: ["": 21]>
+g (int64 n, bool c, float[4] x) => (float[4] y, float[?, 4] all) {
+    a = Softmax(x)
+    y, all = Loop(n, c, a) <
+    body = b (int64 i, bool go, float[4] s) => (bool on, float[4] t, float[4] u) {
+        on = Not(go)
+        t = If(go) <then_branch = p () => (float[4] v) { w = Add(s, a) v = Hardmax(w) },
+                    else_branch = q () => (float[4] v) { v = Identity(x) }>
+        u = Mul(t, x)
+    }>
+}"""
 
 
 class Page(HTMLParser):
@@ -132,6 +144,12 @@ def test_the_first_view_is_an_overview(cli, pictures):
     assert 3 < len(nameless) < 40
 
 
+def test_a_crowd_of_inputs_is_one_box(cli, pictures):
+    inputs = [f"x{i}" for i in range(12)]
+    (picture,) = pictures(explain(cli, [node("Concat", inputs, ["y"], axis=0)], inputs))
+    assert picture["first"] == ["12 inputs", "Concat", "y"]
+
+
 def test_edges_run_through_the_copy_that_a_reader_needs(cli, pictures):
     nodes = [
         node("Softmax", ["x"], ["a"], name="device"),
@@ -146,7 +164,11 @@ def test_edges_run_through_the_copy_that_a_reader_needs(cli, pictures):
 
 
 def test_random_graphs_are_drawn_without_collisions(cli, pictures, awkward, rng):
+    loop = cli.write("loop.onnx", onnx.parser.parse_model(NESTED_BODIES))
     reports = [cli.json("explain", awkward, "--runs", "1")]
+    reports += [
+        cli.json("explain", loop, "-n", "1", "-p", f"simulated:share={n}") for n in (50, 100)
+    ]
     for seed in range(6):
         values, nodes = ["x", "z"], []
         for i in range(rng.integers(10, 90)):

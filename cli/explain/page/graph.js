@@ -153,7 +153,8 @@ class GraphBuilder {
     let linked = false;
     for (const to of readers) {
       // Inside a step, nodes read each other. From outside, the first step that can reads it.
-      const inside = makers.find((box) => box.holder && box.holder === to.holder);
+      const isBeside = (box) => box.holder && box.holder === to.holder && box.order < to.order;
+      const inside = makers.find(isBeside);
       const outside = makers.findLast((box) => stepOf(box).order < stepOf(to).order);
       const shared = makers.some((box) => readers.some((other) => stepOf(other) === stepOf(box)));
       from = inside ?? (linked || shared ? undefined : outside);

@@ -167,7 +167,8 @@ function cutIntoSections(boxes) {
 function groupByScope(boxes, depth) {
   const sizes = new Map();
   for (const { scope } of boxes) sizes.set(scope[depth], (sizes.get(scope[depth]) ?? 0) + 1);
-  const keyOf = ({ scope }) => (sizes.get(scope[depth]) >= LEAST_IN_GROUP ? scope[depth] : undefined);
+  const keyOf = ({ scope }) =>
+    sizes.get(scope[depth]) >= LEAST_IN_GROUP ? scope[depth] : undefined;
   const runs = runsOf(boxes, keyOf);
   // Beside large groups, the boxes that belong to none would take most of the room.
   const looseCount = boxes.filter((box) => keyOf(box) === undefined).length;
@@ -189,6 +190,16 @@ function groupByScope(boxes, depth) {
   );
 }
 
+// A crowd of inputs, or of outputs, becomes one group.
+function bundleEnds(boxes) {
+  const bundle = (type) => {
+    const ends = boxes.filter((box) => box.type === type);
+    if (ends.length <= MOST_ARGUMENTS_OUTSIDE) return ends;
+    return [makeGroup(`${ends.length} ${type}s`, ends)];
+  };
+  return [...bundle("input"), ...boxes.filter((box) => !isEnd(box)), ...bundle("output")];
+}
+
 // Groups the children of a box from graph.js, and theirs.
 function groupChildren(box, edges) {
   const members = box.children.sort((a, b) => a.order - b.order);
@@ -199,7 +210,7 @@ function groupChildren(box, edges) {
   }
   if (box.byNode && !isPartition(box)) return;
   const scopes = members.filter((member) => !isEnd(member)).map((member) => member.scope);
-  box.children = groupByScope(members, box.parent ? commonScope(scopes).length : 0);
+  box.children = bundleEnds(groupByScope(members, box.parent ? commonScope(scopes).length : 0));
   for (const child of box.children) child.parent = box;
 }
 
@@ -250,17 +261,17 @@ function openBox(box) {
 }
 
 // Opens the largest boxes while the picture stays small. Siblings whose names differ only in their
-// numbers are layers: they open together, and not if there are many.
+// numbers are layers: they open together, and not if there are many. So do an If's branches.
 function openOverview(root) {
   forEachBox(root, (box) => (box.open = false));
-  const stem = (box) => box.name.replace(/\d+/g, "");
+  const stem = (box) => (box.type === "body" ? "" : box.name.replace(/\d+/g, ""));
   const size = (box) => box.tally.nodes;
   let shown = root.children.length;
   for (const queue = root.children.filter(opensWithAll); queue.length > 0; ) {
     const box = queue.sort((a, b) => size(a) - size(b)).pop();
-    if (box.open) continue;
-    const isAlike = (other) => other.type === "group" && stem(other) === stem(box);
-    const layers = box.type === "group" ? box.parent.children.filter(isAlike) : [box];
+    if (box.open || box.children.every(isEnd)) continue;
+    const isAlike = (other) => other.type === box.type && stem(other) === stem(box);
+    const layers = box.step ? [box] : box.parent.children.filter(isAlike);
     const added = layers.flatMap((layer) => layer.children);
     const fits = shown + added.length <= MOST_BOXES_AT_FIRST;
     const isDetail = layers.length > MOST_LAYERS_AT_FIRST || size(box) < size(root) / 8;

@@ -169,10 +169,8 @@ function placeTrunks(rows, nets) {
 // Where a net that is at `x` meets the top of a child. It leans to the side that it comes from.
 function entryOf(child, net, x) {
   if (child.ports.has(net.source)) return child.x + portOf(child, net);
-  const reach = Math.max(child.width / 2 - 18, 0);
-  const distance = Math.abs(x - child.x);
-  const lean = Math.min(distance, 2 * TRUNK_GAP + distance / 4, reach);
-  return child.x + Math.sign(x - child.x) * lean;
+  const [reach, offset] = [child.width / 2 - PADDING, x - child.x];
+  return child.x + (reach * offset) / (reach + Math.abs(offset));
 }
 
 // Returns each row's {top, bottom}. A gap grows with how far the edges in it move sideways.

@@ -173,7 +173,7 @@ class Panels {
     );
   }
 
-  // One run from left to right, a stretch for each step. The lists reach the same steps by keyboard.
+  // One run from left to right, a stretch for each step. Keyboards have the lists instead.
   drawTimeline() {
     const { report } = this;
     const indices = this.stepsWhere((step) => step.role !== "control" && step.ms > 0);
@@ -202,6 +202,7 @@ class Panels {
       byTime
         ? element("div", "0", element("i.ramp"), timeText(mostMs))
         : drawn.map((total) => entry(swatch(total), total.provider ?? ROLES.get(total.role))),
+      byTime && element("span.note", `The middle is ${timeText(mostMs / 4)}.`),
       byTime && hasParts && entry(element("i.swatch.untimed"), "timed only with its step"),
       report.refusals.length > 0 && entry(element("span.flag", "\u25b2"), "refused by a provider"),
       element("p.note", "Double-click opens a box.", element("br"), "Drag pans; Ctrl+wheel zooms."),
@@ -209,7 +210,8 @@ class Panels {
   }
 
   drawMatches(heading, nodes, onClose) {
-    const list = section(counted(nodes.length, "node"), nodes, (i) => this.nodeRow(i), MOST_MATCHES);
+    const count = counted(nodes.length, "node");
+    const list = section(count, nodes, (i) => this.nodeRow(i), MOST_MATCHES);
     fill("results", this.titleBar(heading, onClose), list ?? element("p.note", "No node matches."));
   }
 
@@ -222,7 +224,8 @@ class Panels {
 
   facts(pairs) {
     const known = pairs.filter(([, value]) => value);
-    return element("dl", known.flatMap(([name, value]) => [element("dt", name), element("dd", value)]));
+    const parts = known.flatMap(([name, value]) => [element("dt", name), element("dd", value)]);
+    return element("dl", parts);
   }
 
   timeFact(ms) {
@@ -243,7 +246,8 @@ class Panels {
     const groups = this.report.refusals
       .map((group) => ({ ...group, nodes: group.nodes.filter((node) => within.has(node)) }))
       .filter((group) => group.nodes.length > 0);
-    const rowOf = (group) => this.refusalRow({ ...group, reason: `${group.provider}: ${group.reason}` });
+    const rowOf = (group) =>
+      this.refusalRow({ ...group, reason: `${group.provider}: ${group.reason}` });
     return section("Refused", groups, rowOf);
   }
 
@@ -269,6 +273,7 @@ class Panels {
     const nodes = step.nodes.map((node) => this.report.nodes[node]);
     const byName = (values) => new Map(values.filter(Boolean).map((value) => [value.name, value]));
     const [read, made] = ["inputs", "outputs"].map((side) => byName(nodes.flatMap((n) => n[side])));
+    const heading = nodes.length > 1 ? `${nodes.length} nodes in one step` : "Node";
     const leaves = ({ name }) => !read.has(name) || step.outputs.includes(name);
     const isCopy = step.role === "copy";
     return [
@@ -281,7 +286,7 @@ class Panels {
         this.timeFact(step.ms),
       ]),
       this.refusalSection(step.nodes),
-      section(nodes.length > 1 ? `${nodes.length} nodes in one step` : "Node", step.nodes, (i) => this.nodeRow(i)),
+      section(heading, step.nodes, (i) => this.nodeRow(i)),
       ...this.valueSections(
         [...read.values()].filter(({ name }) => !made.has(name)),
         [...made.values()].filter(leaves),

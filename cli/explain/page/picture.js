@@ -71,7 +71,8 @@ class Picture {
   widthOf(box) {
     const { title, note, time, flag } = (box.label = this.labelOf(box));
     const marker = box.children.length > 0 ? 14 : 0;
-    const line = (...parts) => parts.reduce((sum, part) => sum + (part.text ? part.width + 10 : 0), 0);
+    const line = (...parts) =>
+      parts.reduce((sum, part) => sum + (part.text ? part.width + 10 : 0), 0);
     if (isPill(box)) return line(title, note, time) + 18;
     const width = isOneLine(box)
       ? marker + line(title, note, flag, time)
@@ -109,13 +110,15 @@ class Picture {
     const providers = [...tally.providers.keys()];
     const colour = colourOf(this.report, providers.length === 1 && providers[0], box.step?.role);
     const kind = isEnd(box) ? "end" : box.step?.role === "copy" ? "copy" : box.type;
+    // By the square root, or one slow box would leave all the others pale.
+    const heat = this.showsOwnTime(box) ? Math.sqrt(tally.ms / (this.mostMs || 1)) : 0;
     const layer = (parent, part) => {
       const transform = `translate(${box.x - width / 2} ${box.y})`;
       const made = shape(parent, "g", { transform, class: `${part} ${kind} ${colour}` });
-      if (this.showsOwnTime(box)) made.style.setProperty("--heat", tally.ms / (this.mostMs || 1));
+      made.style.setProperty("--heat", heat);
       made.classList.toggle("timed", this.showsOwnTime(box));
       made.classList.toggle("whole", box.open && box.byNode !== undefined);
-      made.classList.toggle("hot", !box.open && tally.ms > 0.7 * this.mostMs);
+      made.classList.toggle("hot", !box.open && heat > 0.75);
       this.boxOf.set(made, box);
       return made;
     };
@@ -123,7 +126,7 @@ class Picture {
     box.elements = box.open ? [front, layer(frames, "frame")] : [front];
     front.id = id;
     front.setAttribute("role", "button");
-    front.setAttribute("aria-label", [label.title, label.note, label.time].map((l) => l.text).join(" "));
+    front.setAttribute("aria-label", `${label.title.text} ${label.note.text} ${label.time.text}`);
     if (box.children.length > 0) front.setAttribute("aria-expanded", box.open);
 
     const outline = { class: "outline", width, height, rx: isPill(box) ? height / 2 : 6 };
@@ -289,7 +292,8 @@ class Picture {
     const onWheel = (event) => {
       event.preventDefault();
       const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 20;
-      if (!event.ctrlKey && !event.metaKey) return this.pan(-event.deltaX * unit, -event.deltaY * unit);
+      const zooms = event.ctrlKey || event.metaKey;
+      if (!zooms) return this.pan(-event.deltaX * unit, -event.deltaY * unit);
       const { left, top } = svg.getBoundingClientRect();
       const delta = Math.max(-30, Math.min(30, event.deltaY * unit));
       this.zoomBy(Math.exp(-delta / 120), event.clientX - left, event.clientY - top);
@@ -312,11 +316,12 @@ class Picture {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const box = this.selected && shownFor(this.selected);
     const place = this.boxes.indexOf(box);
+    const outer = box?.parent === this.graph.root ? null : box?.parent;
     const actions = new Map([
       ["ArrowDown", () => this.walkTo(this.boxes[place + 1])],
       ["ArrowUp", () => this.walkTo(this.boxes[Math.max(place - 1, 0)])],
       ["ArrowRight", () => box && (box.open ? this.walkTo(box.children[0]) : this.toggle(box))],
-      ["ArrowLeft", () => (box?.open ? this.toggle(box) : box?.parent.parent && this.walkTo(box.parent))],
+      ["ArrowLeft", () => (box?.open ? this.toggle(box) : this.walkTo(outer))],
       ["Enter", () => box && this.toggle(box)],
       ["PageDown", () => this.pan(0, -0.8 * this.room().height)],
       ["PageUp", () => this.pan(0, 0.8 * this.room().height)],

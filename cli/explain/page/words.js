@@ -29,7 +29,8 @@ function counted(count, one, many = `${one}s`) {
 function timeText(ms) {
   if (ms === null) return "";
   if (ms === 0) return "not run";
-  const [size, unit] = ms >= 1000 ? [ms / 1000, "s"] : ms >= 1 ? [ms, "ms"] : [ms * 1000, "\u00b5s"];
+  const [size, unit] =
+    ms >= 1000 ? [ms / 1000, "s"] : ms >= 1 ? [ms, "ms"] : [ms * 1000, "\u00b5s"];
   return `${size.toFixed(size >= 100 ? 0 : size >= 10 || unit === "\u00b5s" ? 1 : 2)} ${unit}`;
 }
 
@@ -75,12 +76,14 @@ function titleOf(box) {
 // The second line of a box. It names providers too, for those who cannot tell the colours apart.
 function noteOf(report, box) {
   const { tally, step } = box;
-  if (isPill(box)) return "";
+  if (isPill(box) || (!step && !box.node && box.children.every(isEnd))) return "";
   const parts = [];
   if (report.providers.length > 1 && !box.open) parts.push([...tally.providers.keys()].join(" + "));
   if (isPartition(box)) parts.push(`one step of ${counted(box.byNode.size, "node")}`);
   else if (box.node || step) parts.push(localName(box));
   else parts.push(tally.steps > 0 ? counted(tally.steps, "step") : counted(tally.nodes, "node"));
   if (tally.copies > 0) parts.push(counted(tally.copies, "copy", "copies"));
+  const isSection = box.type === "group" && !box.name && box.scope.length === 0;
+  if (isSection) parts.push(`from ${leavesOf(box)[0].name}`);
   return parts.filter(Boolean).join(" \u00b7 ");
 }
