@@ -15,7 +15,7 @@ constexpr int64_t kSmallLimit = int64_t{1} << 24;
 // Their outputs' elements are some of their inputs'.
 constexpr std::string_view kMovers =
     "CenterCropPad Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND "
-    "Identity Pad Reshape ReverseSequence Slice SpaceToDepth Split Squeeze Tile Transpose Trilu "
+    "Identity Max Min Pad Reshape ReverseSequence Slice SpaceToDepth Split Squeeze Tile Transpose "
     "Unsqueeze Where";
 constexpr std::string_view kInFloat32 =
     "Div Einsum Gemm MatMul Mod Pow PRelu ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "
@@ -37,10 +37,11 @@ bool Selects(const TenonNode& node, size_t input) {
     return true;
   }
   if (op == "Pad") return input == 1 || input == 3;
+  if (op == "TensorScatter") return input == 2;
   if (op == "OneHot") return input < 2;
-  if (IsOneOf(op, "Concat Where")) return false;
+  if (IsOneOf(op, "Concat Max Min Where")) return false;
   if (op.starts_with("Scatter") || op.starts_with("Reduce") ||
-      IsOneOf(op, "CastLike CumSum NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss TopK")) {
+      IsOneOf(op, "CastLike CumSum NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss TopK Trilu")) {
     return input == 1;
   }
   return input > 0 && IsOneOf(op, kMovers);
@@ -56,6 +57,10 @@ bool IsWideInteger(const TenonValueInfo& value) {
 }
 
 }  // namespace
+
+bool IsComparison(const TenonNode& node) {
+  return IsOneOf(node.op_type, "Equal Greater GreaterOrEqual Less LessOrEqual");
+}
 
 IntegerUses::IntegerUses(const TenonGraph& graph) : risks_(graph.node_count) {
   for (const TenonNode* node : plugin::Nodes(graph)) SetRanges(*node);
@@ -115,6 +120,8 @@ const char* IntegerUses::Judge(const TenonNode& node) {
   const Range range = RangeOfData(node);
   const bool casts = IsOneOf(op, "Cast CastLike");
 
+  const auto is_small = [&](const TenonValueInfo* x) { return RangeOf(*x) == Range::kSmall; };
+
   bool reads_int64 = false;
   for (size_t i = 0; i < node.input_count; ++i) {
     reads_int64 |= Holds(node.inputs[i], ElementType::kInt64) && !Selects(node, i);
@@ -128,7 +135,11 @@ const char* IntegerUses::Judge(const TenonNode& node) {
     }
     const bool fits = range == Range::kSmall || Holds(first, ElementType::kInt32);
     narrows = !fits && (need == Need::kExact || (need == Need::kChecked && range == Range::kAny));
-  } else if (casts) {
+  } else if (IsComparison(node) && std::ranges::any_of(plugin::Inputs(node), is_small)) {
+    narrows = false;
+    need = Need::kClamped;
+  } else if (casts || IsComparison(node) || op == "Trilu") {
+    // These make masks. Refusing them for what a mask never holds would split most transformers.
     narrows = reads_int64 && range == Range::kAny;
   }
 

@@ -11,6 +11,8 @@ namespace tenon::openvino {
 
 inline bool FitsIn32Bits(int64_t number) { return number >= INT32_MIN && number <= INT32_MAX; }
 
+bool IsComparison(const TenonNode& node);
+
 // Follows the integers of a graph from where they arise to where they are used.
 class IntegerUses {
  public:
@@ -18,7 +20,8 @@ class IntegerUses {
 
   // Why the node might give a wrong answer, or null.
   const char* RiskOf(size_t node) const { return risks_[node]; }
-  // Whether an int64 value only selects elements, so that clamping it to 32 bits changes nothing.
+  // Whether an int64 value only selects elements or is compared with small numbers, so that
+  // clamping it to 32 bits changes nothing.
   bool MayClamp(const TenonValueInfo& value) const { return NeedOf(value) == Need::kClamped; }
 
  private:

@@ -1,12 +1,14 @@
-// The nodes that OpenVINO would accept and then get wrong.
+// The nodes that OpenVINO would accept and then get wrong. Integers are in integers.h.
 #pragma once
 
 #include <tenon/plugin/graph.h>
-#include <tenon/plugin/result.h>
+
+#include <string>
+#include <vector>
 
 namespace tenon::openvino {
 
-// Fails with the reason for such a node. Integers are for IntegerUses to judge.
-Status CheckForKnownFaults(const TenonNode& node);
+// For each node: the reason to refuse it, or nothing.
+std::vector<std::string> FindKnownFaults(const TenonGraph& graph);
 
 }  // namespace tenon::openvino

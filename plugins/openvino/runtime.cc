@@ -3,12 +3,17 @@
 #include <tenon/plugin/onnx_model.h>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <openvino/core/graph_util.hpp>
 #include <openvino/frontend/manager.hpp>
+#include <openvino/op/add.hpp>
 #include <openvino/op/constant.hpp>
+#include <openvino/op/identity.hpp>
+#include <openvino/op/multiply.hpp>
 #include <openvino/op/topk.hpp>
 #include <openvino/runtime/core.hpp>
+#include <set>
 #include <sstream>
 
 #include "openvino/integers.h"
@@ -135,15 +140,46 @@ class Compiled final : public CompiledModel {
 };
 
 // Among equal elements ONNX takes the first, which OpenVINO does only when it is told to.
-void MakeTopKStable(ov::Model& model) {
-  for (const std::shared_ptr<ov::Node>& op : model.get_ordered_ops()) {
-    const auto top = ov::as_type_ptr<ov::op::util::TopKBase>(op);
-    if (top == nullptr) continue;
-    ov::replace_node(top, std::make_shared<ov::op::v11::TopK>(
-                              top->input_value(0), top->input_value(1), top->get_provided_axis(),
-                              top->get_mode(), ov::op::TopKSortType::SORT_VALUES,
-                              top->get_index_element_type(), /*stable=*/true));
+void MakeStable(const std::shared_ptr<ov::op::util::TopKBase>& top) {
+  ov::replace_node(
+      top, std::make_shared<ov::op::v11::TopK>(
+               top->input_value(0), top->input_value(1), top->get_provided_axis(), top->get_mode(),
+               ov::op::TopKSortType::SORT_VALUES, top->get_index_element_type(), /*stable=*/true));
+}
+
+// ONNX keeps a box whose overlap equals the threshold, and OpenVINO does not.
+void RaiseThreshold(ov::Node& suppression) {
+  using Limits = std::numeric_limits<float>;
+  const auto number = [](float x) {
+    return ov::op::v0::Constant::create(ov::element::f32, {}, {x});
+  };
+  ov::Input<ov::Node> threshold = suppression.input(3);
+  threshold.replace_source_output(std::make_shared<ov::op::v1::Add>(
+      std::make_shared<ov::op::v1::Multiply>(threshold.get_source_output(),
+                                             number(1 + Limits::epsilon())),
+      number(Limits::min())));
+}
+
+// OpenVINO takes an output that is an input, or another output, for that one, and leaves its
+// memory unwritten.
+void SeparateOutputs(ov::Model& model) {
+  std::set<ov::Output<ov::Node>> ports;
+  for (const auto& input : model.get_parameters()) ports.insert(input);
+  for (const auto& output : model.get_results()) {
+    const ov::Output<ov::Node> source = output->input_value(0);
+    if (ports.insert(source).second) continue;
+    output->set_argument(0, std::make_shared<ov::op::v16::Identity>(source));
+    output->validate_and_infer_types();
   }
+}
+
+// Where a small change brings OpenVINO in line with ONNX, that is better than a refusal.
+void Mend(ov::Model& model) {
+  for (const std::shared_ptr<ov::Node>& op : model.get_ordered_ops()) {
+    if (const auto top = ov::as_type_ptr<ov::op::util::TopKBase>(op)) MakeStable(top);
+    if (std::string_view(op->get_type_name()) == "NonMaxSuppression") RaiseThreshold(*op);
+  }
+  SeparateOutputs(model);
 }
 
 // OpenVINO's reader copies the weights, so the export ends here.
@@ -153,7 +189,7 @@ Result<std::shared_ptr<ov::Model>> Read(const TenonGraph& graph, std::span<const
   const ov::frontend::FrontEnd::Ptr reader = FrontEnds().load_by_framework("onnx");
   std::shared_ptr<ov::Model> model =
       reader->convert(reader->load(static_cast<std::istream*>(&bytes)));
-  MakeTopKStable(*model);
+  Mend(*model);
   return model;
 }
 

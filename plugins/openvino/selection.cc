@@ -75,11 +75,12 @@ class Inquiry {
 
 Status Select(const TenonGraph& graph, const Target& target, const Options& options,
               plugin::Selection& selection) {
+  const std::vector<std::string> faults = FindKnownFaults(graph);
   const IntegerUses integers(graph);
   std::vector<size_t> candidates;
   for (size_t i = 0; i < graph.node_count; ++i) {
-    if (const Status fault = CheckForKnownFaults(*graph.nodes[i]); !fault.ok()) {
-      selection.Refuse(i, fault.message());
+    if (!faults[i].empty()) {
+      selection.Refuse(i, faults[i]);
     } else if (const char* risk = integers.RiskOf(i); risk != nullptr && !options.narrow_integers) {
       selection.Refuse(i, Format("{}; if they are small, set narrow_integers=true", risk));
     } else {

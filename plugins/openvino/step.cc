@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "openvino/integers.h"
 
@@ -40,6 +41,18 @@ std::optional<OutputSizes> FindOutputSizes(const TenonGraph& partition) {
     }
   }
   return outputs;
+}
+
+template <class T>
+Status CheckRange(const std::string& name, Tensor tensor) {
+  for (const T number : tensor.elements<T>()) {
+    if (std::in_range<int32_t>(number)) continue;
+    return InvalidArgument(
+        "\"{}\" holds {}, but OpenVINO computes {} in int32; keep the nodes that read it off this "
+        "provider with exclude_nodes or exclude_ops",
+        name, number, tensor.type());
+  }
+  return {};
 }
 
 struct Frame : plugin::FrameState {
@@ -88,18 +101,14 @@ class Partition {
     return shapes_from_run() ? RunAndCopy(*request, run) : RunInPlace(*request, run);
   }
 
-  // OpenVINO would drop the high half of each int64, and go on.
+  // OpenVINO would turn each of these into an int32, whatever it holds, and go on.
   static Status Narrow(const Input& input, TenonValue& value, RunContext& run) {
+    if (value.element_type == TENON_UINT32) return CheckRange<uint32_t>(input.name, Tensor(&value));
+    if (value.element_type == TENON_UINT64) return CheckRange<uint64_t>(input.name, Tensor(&value));
     if (value.element_type != TENON_INT64) return {};
+    if (!input.may_clamp) return CheckRange<int64_t>(input.name, Tensor(&value));
     const std::span<const int64_t> numbers = Tensor(&value).elements<int64_t>();
-    const auto wide = std::ranges::find_if_not(numbers, FitsIn32Bits);
-    if (wide == numbers.end()) return {};
-    if (!input.may_clamp) {
-      return InvalidArgument(
-          "\"{}\" holds {}, but OpenVINO keeps int64 in 32 bits; keep the nodes that read it off "
-          "this provider with exclude_nodes or exclude_ops",
-          input.name, *wide);
-    }
+    if (std::ranges::all_of(numbers, FitsIn32Bits)) return {};
     TENON_TRY(value.data, run.AllocateTemporary(numbers.size_bytes()));
     std::ranges::transform(numbers, static_cast<int64_t*>(value.data), [](int64_t number) {
       return std::clamp<int64_t>(number, INT32_MIN, INT32_MAX);
