@@ -35,9 +35,9 @@ class Node {
   bool Varies(size_t i) const { return Has(i) && !plugin::IsConstant(*input(i)); }
   ElementType input_type() const { return plugin::ElementTypeOf(*input(0)); }
   ElementType output_type() const { return plugin::ElementTypeOf(*node_.outputs[0]); }
-  bool IsEmpty(size_t i) const {
-    return std::ranges::count(plugin::StaticShapeOf(*input(i)).value_or(Dims()), 0) > 0;
-  }
+  // Sizes and symbols. Empty if the rank is unknown.
+  Dims input_shape(size_t i) const { return plugin::StaticShapeOf(*input(i)).value_or(Dims()); }
+  Dims output_shape() const { return plugin::StaticShapeOf(*node_.outputs[0]).value_or(Dims()); }
 
   // Whether one of `operators` reads its first output, and `also` beside it if that is given.
   bool Feeds(std::string_view operators, const TenonValueInfo* also = nullptr) const {
@@ -75,6 +75,30 @@ bool MayStartInPadding(const Node& node) {
   return false;
 }
 
+// Whether the output has its rank from a constant of one element alone.
+bool TakesRankFromScalar(const Node& node) {
+  for (size_t i = 0; node.Has(i); ++i) {
+    const Dims shape = node.input_shape(i);
+    const bool is_scalar = !node.Varies(i) && ElementCount(shape) == 1;
+    if (!is_scalar && shape.size() == node.output_shape().size()) return false;
+  }
+  return !node.output_shape().empty();
+}
+
+bool IsFixed(Dims shape) {
+  return std::ranges::all_of(shape, [](int64_t size) { return size >= 0; });
+}
+
+bool ResizesBatchOrChannels(const Node& node) {
+  const Dims from = node.input_shape(0);
+  const Dims to = node.output_shape();
+  if (from.size() < 4 || to.size() != from.size()) return false;
+  const auto differs = [&](size_t axis) {
+    return from[axis] >= 0 && to[axis] >= 0 && from[axis] != to[axis];
+  };
+  return differs(0) || differs(1);
+}
+
 struct Rule {
   std::string_view operators;
   bool (*applies)(const Node&);
@@ -82,6 +106,8 @@ struct Rule {
 };
 
 constexpr Rule kRules[] = {
+    {"Add Div Max Min Mul Sub Where", TakesRankFromScalar,
+     "may lose the axes that a constant of one element adds"},
     {"Attention", [](const Node& n) { return n.Int("is_causal") != 0 && n.Has(4); },
      "misplaces the causal mask when there is a past"},
     {"AveragePool",
@@ -118,7 +144,8 @@ constexpr Rule kRules[] = {
               (IsOneOf(NameOf(n.output_type()), "int8 uint8") && n.Varies(2));
      },
      "rounds ties otherwise"},
-    {"ReduceMax ReduceMin", [](const Node& n) { return n.IsEmpty(0); },
+    {"ReduceMax ReduceMin",
+     [](const Node& n) { return std::ranges::count(n.input_shape(0), 0) > 0; },
      "gives a finite number for an empty tensor"},
     {"ReduceMean",
      [](const Node& n) { return n.Int("keepdims", 1) == 0 && n.Feeds("Sub", n.input(0)); },
@@ -140,8 +167,18 @@ constexpr Rule kRules[] = {
               n.Text("nearest_mode") == "round_prefer_ceil";
      },
      "misses the ties of round_prefer_ceil"},
+    {"Resize",
+     [](const Node& n) {
+       return n.Text("mode", "nearest") != "nearest" && ResizesBatchOrChannels(n);
+     },
+     "interpolates only along the spatial axes"},
+    {"Resize", [](const Node& n) { return n.Varies(2) && !IsFixed(n.input_shape(0)); },
+     "miscounts the output when both the scales and the sizes vary"},
     {"RoiAlign", [](const Node& n) { return n.Text("mode") == "max"; },
      "takes the maximum after it interpolates"},
+    {"Slice",
+     [](const Node& n) { return (n.Varies(3) || n.Varies(4)) && !(n.Varies(1) && n.Varies(2)); },
+     "crashes on constant bounds with axes or steps that vary"},
     {"Tile", [](const Node& n) { return n.Varies(1); },
      "may leave the output unwritten when the repeats are no constant"},
 };

@@ -315,15 +315,7 @@ class DeviceTarget final : public Target {
       TENON_TRY(const std::shared_ptr<ov::Model> model, Read(graph, nodes));
       TENON_CHECK(CheckValues(*model, graph, nodes));
       TENON_CHECK(CheckLargeConstants(*model));
-      const ov::SupportedOpsMap supported = Core().query_model(model, name_, Settings(1));
-      for (const std::shared_ptr<ov::Node>& op : model->get_ordered_ops()) {
-        // Inputs, constants and results come and go with the operations beside them.
-        const bool computes = op->get_input_size() > 0 && !ov::is_type<ov::op::v0::Result>(op);
-        if (!computes || supported.contains(op->get_friendly_name())) continue;
-        return NotImplemented("OpenVINO's {} device does not support this {}", name_,
-                              op->get_type_name());
-      }
-      return {};
+      return name_ == "CPU" ? TryToCompile(model) : Query(model);
     });
   }
 
@@ -342,6 +334,30 @@ class DeviceTarget final : public Target {
   }
 
  private:
+  Status Query(const std::shared_ptr<ov::Model>& model) const {
+    const ov::SupportedOpsMap supported = Core().query_model(model, name_, Settings(1));
+    for (const std::shared_ptr<ov::Node>& op : model->get_ordered_ops()) {
+      // Inputs, constants and results come and go with the operations beside them.
+      const bool computes = op->get_input_size() > 0 && !ov::is_type<ov::op::v0::Result>(op);
+      if (!computes || supported.contains(op->get_friendly_name())) continue;
+      return NotImplemented("OpenVINO does not support this {} on {}", op->get_type_name(), name_);
+    }
+    return {};
+  }
+
+  // The CPU device compiles in about the time that it takes to answer a query, and says yes to
+  // some queries about models that it then fails to compile.
+  Status TryToCompile(const std::shared_ptr<ov::Model>& model) const {
+    const ov::CompiledModel compiled = Core().compile_model(model, name_, Settings(1));
+    for (size_t i = 0; i < compiled.outputs().size(); ++i) {
+      const ov::PartialShape& found = compiled.outputs()[i].get_partial_shape();
+      if (found.compatible(model->get_output_partial_shape(i))) continue;
+      return NotImplemented("OpenVINO's optimiser turns the shape {} into {}",
+                            model->get_output_partial_shape(i).to_string(), found.to_string());
+    }
+    return {};
+  }
+
   ov::AnyMap Settings(int64_t threads) const {
     if (options_.mode.empty()) return SettingsOf(devices_[0], threads);
     ov::AnyMap of_devices;
