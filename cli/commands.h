@@ -13,5 +13,6 @@ Outcome Explain(CommandLine& line);
 Outcome Operators(CommandLine& line);
 Outcome Doctor(CommandLine& line);
 Outcome Providers(CommandLine& line);
+Outcome CheckProvider(CommandLine& line);
 
 }  // namespace tenon::cli

@@ -22,6 +22,7 @@ constexpr Subcommand kSubcommands[] = {
     {"operators", "List the operators that the plugins run", Operators},
     {"doctor", "Test each plugin, and tell why one fails and how to mend it", Doctor},
     {"providers", "List the plugins found, and whether they work", Providers},
+    {"check-provider", "Run ONNX's cases and the plugin ABI's rules on a provider", CheckProvider},
 };
 
 ExitCode Complain(std::string_view message, ExitCode code) {

@@ -18,3 +18,9 @@ set_target_properties(tenon_needy PROPERTIES SKIP_BUILD_RPATH ON)
 
 # Tests copy it under the names of its faults.
 tenon_add_plugin(sickly DIRECTORY ${folder}/broken SOURCES sickly_provider.c)
+# For `tenon check-provider` to find fault with. The second is built without the version script.
+tenon_add_plugin(faulty DIRECTORY ${folder} SOURCES faulty_provider.c)
+add_library(faulty_exposed MODULE faulty_provider.c)
+target_link_libraries(faulty_exposed PRIVATE tenon_plugin_api tenon_options)
+set_target_properties(faulty_exposed PROPERTIES
+  OUTPUT_NAME tenon_faulty LIBRARY_OUTPUT_DIRECTORY ${folder}/exposed C_VISIBILITY_PRESET default)

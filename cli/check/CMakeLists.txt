@@ -1,0 +1,42 @@
+set(sources
+  buffer_rules.cc
+  cases.cc
+  command.cc
+  input_rules.cc
+  plugin_rules.cc
+  progress.cc
+  protobuf.cc
+  report.cc
+  session_rules.cc
+  subject.cc
+  verdict.cc
+  workers.cc)
+target_sources(tenon_cli PRIVATE ${sources})
+# A check spends its time in the provider, so optimising these would only slow the build.
+set_source_files_properties(${sources} TARGET_DIRECTORY tenon_cli PROPERTIES COMPILE_OPTIONS -O0)
+
+# ONNX's test cases, for `tenon check-provider`. The build tree links to those in the onnx Python
+# package. They are 35 MB, so they are installed only as the component "cases".
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c [[
+from importlib.metadata import distribution
+onnx = distribution("onnx")
+notices = [file.locate() for file in onnx.files if ".dist-info/licenses/" in str(file)]
+print(onnx.locate_file("onnx/backend/test/data"), *notices, sep=";", end="")]]
+  OUTPUT_VARIABLE onnx_notices
+  RESULT_VARIABLE onnx_missing
+  ERROR_QUIET)
+if(onnx_missing)
+  message(STATUS "${Python_EXECUTABLE} has no onnx package: check-provider will need --cases")
+  return()
+endif()
+list(POP_FRONT onnx_notices onnx_cases)
+
+set(folder share/tenon/cases)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+foreach(suite node simple pytorch-converted pytorch-operator)
+  file(CREATE_LINK ${onnx_cases}/${suite} ${PROJECT_BINARY_DIR}/${folder}/${suite} SYMBOLIC)
+  install(DIRECTORY ${onnx_cases}/${suite} DESTINATION ${folder}
+          MESSAGE_NEVER COMPONENT cases EXCLUDE_FROM_ALL)
+endforeach()
+install(FILES ${onnx_notices} DESTINATION ${folder} COMPONENT cases EXCLUDE_FROM_ALL)
