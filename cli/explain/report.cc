@@ -43,16 +43,16 @@ std::vector<Total> Totals(const Report& report) {
 
 // Puts groups in the order of their providers, and each provider's largest first.
 template <class Group, class Key>
-std::vector<Group> Ranked(const Report& report, std::map<Key, Group> groups,
+std::vector<Group> Ranked(const Report& report, const std::map<Key, Group>& groups,
                           std::vector<size_t> Group::* members) {
-  std::multimap<std::pair<ptrdiff_t, ptrdiff_t>, Group*> order;
-  for (auto& [key, group] : groups) {
+  std::multimap<std::pair<ptrdiff_t, ptrdiff_t>, const Group*> order;
+  for (const auto& [key, group] : groups) {
     const auto place = std::ranges::find(report.providers, group.provider);
     order.insert({{place - report.providers.begin(), -std::ssize(group.*members)}, &group});
   }
   std::vector<Group> ranked;
   ranked.reserve(order.size());
-  for (const auto& [rank, group] : order) ranked.push_back(std::move(*group));
+  for (const auto& [rank, group] : order) ranked.push_back(*group);
   return ranked;
 }
 
@@ -65,7 +65,7 @@ std::vector<RefusalGroup> Refusals(const Report& report) {
           .first->second.nodes.push_back(i);
     }
   }
-  return Ranked(report, std::move(groups), &RefusalGroup::nodes);
+  return Ranked(report, groups, &RefusalGroup::nodes);
 }
 
 size_t OperatorsNamedBy(const Report& report, size_t step) {
@@ -97,7 +97,7 @@ std::vector<FusionGroup> Fusions(const Report& report) {
     group.steps.push_back(i);
     group.node_count += speaker->first.size();
   }
-  return Ranked(report, std::move(groups), &FusionGroup::steps);
+  return Ranked(report, groups, &FusionGroup::steps);
 }
 
 }  // namespace
