@@ -93,7 +93,7 @@ PluginOperators::PluginOperators(const std::vector<std::shared_ptr<const Provide
 }
 
 void PluginOperators::Add(const TenonPlugin& plugin) {
-  // A provider may be listed twice, and a library may be found under two names.
+  // A session may list a provider twice.
   if (!plugins_.insert(&plugin).second) return;
   for (const TenonOperator* op : std::span(plugin.operators, plugin.operator_count)) {
     by_name_.emplace(OperatorName(op->domain, op->op_type), Definition{op, &plugin});

@@ -203,7 +203,9 @@ class Operator {
     for (const auto* side : {&schema_.inputs, &schema_.outputs}) {
       for (const detail::ParameterShape& parameter : *side) {
         if (!parameter.pattern) continue;
-        if (parameter.pattern->has_ellipsis() && !has_ellipsis) Reject("an output has ..., but no input does");
+        if (parameter.pattern->has_ellipsis() && !has_ellipsis) {
+          Reject("an output has ..., but no input does");
+        }
         try {
           parameter.pattern->Validate(names);
         } catch (const std::logic_error& error) {
