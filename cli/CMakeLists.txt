@@ -45,7 +45,6 @@ add_executable(tenon_cli
   verify/report.cc
   verify/saved_values.cc
   verify/sessions.cc)
-  timing.cc)
 add_subdirectory(check)
 target_include_directories(tenon_cli PRIVATE . ${UTF8PROC_INCLUDE_DIR})
 # The plugin API lends its names and sizes of element types.
