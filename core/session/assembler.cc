@@ -96,6 +96,14 @@ void Assembler::LetFloat(ValueId value, std::optional<size_t> step) {
   }
 }
 
+std::set<MemoryId> Assembler::CopiesOf(ValueId value) const {
+  std::set<MemoryId> memories;
+  for (MemoryId memory = 0; memory < shared_.memories.size(); ++memory) {
+    if (copies_.contains({value, memory})) memories.insert(memory);
+  }
+  return memories;
+}
+
 Whereabouts Assembler::WhereaboutsOf(ValueId value) const {
   const auto floating = floating_.find(value);
   if (floating != floating_.end()) return floating->second.whereabouts;
@@ -104,8 +112,7 @@ Whereabouts Assembler::WhereaboutsOf(ValueId value) const {
 
 void Assembler::Expect(ValueId value, const Whereabouts& memories) {
   const auto floating = floating_.find(value);
-  if (floating == floating_.end()) return;
-  floating->second.whereabouts.insert(memories.begin(), memories.end());
+  if (floating != floating_.end()) floating->second.whereabouts = memories;
 }
 
 ValueId Assembler::InMemory(ValueId value, MemoryId memory) {

@@ -51,10 +51,11 @@ class Assembler {
   ValueId InMemory(ValueId value, MemoryId memory);
   void AddStep(Step step);
 
+  // The memories in which InMemory has given another value for this one.
+  std::set<MemoryId> CopiesOf(ValueId value) const;
   Whereabouts WhereaboutsOf(ValueId value) const;
-  // For an input, or an output of control flow. Inputs are numbered as the program's.
+  // For an input, or an output of control flow.
   void Expect(ValueId value, const Whereabouts& memories);
-  ValueId input(size_t index) const { return program_.inputs[index]; }
 
   // As TenonHost::pack. Equal requests of one author (a provider or a kernel) share one result.
   Result<const void*> Pack(const TenonPacking& packing, const void* author, MemoryId memory);

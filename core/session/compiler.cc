@@ -1,5 +1,8 @@
 #include "session/compiler.h"
 
+#include <algorithm>
+#include <deque>
+
 #include "graph/control_flow.h"
 #include "graph/shape_values.h"
 #include "session/control_flow.h"
@@ -40,6 +43,67 @@ Result<Wiring> WiringOf(const Node& node) {
   if (node.op_type != "Scan") return Wiring{};
   TENON_TRY(const ScanLayout layout, ReadScanLayout(node));
   return Wiring{.carried = layout.state_count};
+}
+
+// The value that stands for an operand in a body, if any. Operands are the node's inputs, and then
+// its captures.
+ValueId WithinBody(const Graph& body, const Node& node, size_t operand) {
+  if (operand >= node.inputs.size()) return body.captures[operand - node.inputs.size()];
+  const size_t from_end = node.inputs.size() - operand;
+  return from_end <= body.inputs.size() ? body.inputs[body.inputs.size() - from_end].value
+                                        : kNoValue;
+}
+
+// If the bodies read an operand in one memory alone, the graph around them may supply it there, and
+// share that copy with its other readers. It makes none for a branch that may not be taken.
+ValueId MoveAhead(ValueId value, size_t operand, const Node& node,
+                  const std::deque<Compilation>& bodies, Assembler& outer) {
+  if (value == kNoValue || !outer.slot(value).holds_numbers()) return value;
+  std::set<MemoryId> wanted;
+  bool by_all = true;
+  for (const Compilation& body : bodies) {
+    const ValueId inner = WithinBody(body.graph, node, operand);
+    if (std::ranges::count(body.graph.outputs, inner) > 0) return value;
+    std::set<MemoryId> copies = body.assembler.CopiesOf(inner);
+    by_all &= !copies.empty();
+    wanted.merge(copies);
+  }
+  if (wanted.size() != 1) return value;
+  const MemoryId memory = *wanted.begin();
+  return by_all || outer.CopiesOf(value).contains(memory) ? outer.InMemory(value, memory) : value;
+}
+
+void ExpectOperands(Compilation& body, const Node& node, const Wiring& wiring, const Step& step,
+                    const Assembler& outer) {
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    body.assembler.Expect(
+        WithinBody(body.graph, node, i),
+        outer.WhereaboutsOf(i < wiring.own_inputs ? kNoValue : step.inputs[i].value));
+  }
+}
+
+// Adds to `results` where the body leaves each of the node's outputs.
+Result<Program> FinishBody(Compilation& body, const Node& node, const Wiring& wiring,
+                           std::vector<Whereabouts>& results) {
+  Assembler& inner = body.assembler;
+  std::vector<ValueId> outputs = body.graph.outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // The core reads a condition, and the members of sequences lie on the host.
+    if (i < wiring.own_outputs || node.op_type == "SequenceMap") {
+      outputs[i] = inner.InMemory(outputs[i], kHostMemory);
+    }
+    if (i < wiring.own_outputs) continue;
+    const size_t result = i - wiring.own_outputs;
+    Whereabouts whereabouts = inner.WhereaboutsOf(outputs[i]);
+    if (result < wiring.carried) {
+      const ValueId input = body.graph.inputs[wiring.own_inputs + result].value;
+      Whereabouts either = inner.WhereaboutsOf(input);
+      either.insert(whereabouts.begin(), whereabouts.end());
+      inner.Expect(input, either);
+    }
+    if (result < results.size()) results[result].merge(whereabouts);
+  }
+  return std::move(inner).Finish(std::move(outputs));
 }
 
 class Compiler {
@@ -87,13 +151,28 @@ class Compiler {
 
   // Its operands go in, and its results come out, in whatever memory they lie.
   Status AddControlFlow(const Placement& placement, const Node& node, Compilation& outer) {
+    TENON_TRY(const Wiring wiring, WiringOf(node));
+    const std::vector<Placement>& placed =
+        placement.bodies.at(&node - placement.graph.nodes.data());
+    std::deque<Compilation> compiled;
+    Step step = CoreStep(Step::Kind::kControl, outer, node);
+    for (const Placement& body : placed) {
+      // For the bodies within it. Its own ports are judged below, once operands have moved.
+      ExpectOperands(compiled.emplace_back(Begin(body)), node, wiring, step, outer.assembler);
+      TENON_CHECK(AddSteps(body, compiled.back()));
+    }
+    // What a Scan or a SequenceMap takes apart must be left where it is.
+    const size_t first_whole = node.op_type == "Loop" ? wiring.own_inputs : node.inputs.size();
+    for (size_t i = first_whole; i < step.inputs.size(); ++i) {
+      step.inputs[i].value = MoveAhead(step.inputs[i].value, i, node, compiled, outer.assembler);
+    }
     std::vector<Body> bodies;
     std::vector<Whereabouts> results(node.outputs.size());
-    for (const Placement& body : placement.bodies.at(&node - placement.graph.nodes.data())) {
-      TENON_TRY(Program program, CompileBody(body, node, outer.assembler, results));
-      bodies.emplace_back(body.name, body.graph, std::move(program), pool_);
+    for (size_t i = 0; i < placed.size(); ++i) {
+      ExpectOperands(compiled[i], node, wiring, step, outer.assembler);
+      TENON_TRY(Program program, FinishBody(compiled[i], node, wiring, results));
+      bodies.emplace_back(placed[i].name, placed[i].graph, std::move(program), pool_);
     }
-    Step step = CoreStep(Step::Kind::kControl, outer, node);
     step.listing.info.name = node.op_type;
     step.listing.info.kind = "control";
     step.label = Label(node);
@@ -108,40 +187,6 @@ class Compiler {
       outer.assembler.Expect(output, results[i]);
     }
     return {};
-  }
-
-  // Adds to `results` where the body leaves each of the node's outputs.
-  Result<Program> CompileBody(const Placement& placement, const Node& node, const Assembler& outer,
-                              std::vector<Whereabouts>& results) {
-    TENON_TRY(const Wiring wiring, WiringOf(node));
-    Compilation body = Begin(placement);
-    const Graph& graph = body.graph;
-    Assembler& inner = body.assembler;
-    for (size_t i = 0; i < graph.inputs.size(); ++i) {
-      const ValueId source = node.inputs[node.inputs.size() - graph.inputs.size() + i];
-      inner.Expect(graph.inputs[i].value,
-                   outer.WhereaboutsOf(i < wiring.own_inputs ? kNoValue : source));
-    }
-    for (size_t i = 0; i < graph.captures.size(); ++i) {
-      inner.Expect(graph.captures[i], outer.WhereaboutsOf(node.captures[i]));
-    }
-    TENON_CHECK(AddSteps(placement, body));
-
-    std::vector<ValueId> outputs = graph.outputs;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      // The core reads a condition, and the members of sequences lie on the host.
-      if (i < wiring.own_outputs || node.op_type == "SequenceMap") {
-        outputs[i] = inner.InMemory(outputs[i], kHostMemory);
-      }
-      if (i < wiring.own_outputs) continue;
-      const size_t result = i - wiring.own_outputs;
-      Whereabouts whereabouts = inner.WhereaboutsOf(outputs[i]);
-      if (result < wiring.carried) {
-        inner.Expect(graph.inputs[wiring.own_inputs + result].value, whereabouts);
-      }
-      if (result < results.size()) results[result].merge(whereabouts);
-    }
-    return std::move(inner).Finish(std::move(outputs));
   }
 
   SharedParts shared_;

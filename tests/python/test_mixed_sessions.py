@@ -175,6 +175,21 @@ def test_only_a_branch_on_the_cpu_needs_copies(simulator, timing):
     check(session, BRANCH, c=True, x=X + 1)
 
 
+@pytest.mark.parametrize(("other_branch", "skipped"), [("Neg(z)", 2), ("Neg(x)", 1)])
+def test_bodies_share_the_copy_of_an_input(simulator, other_branch, skipped):
+    model = parse(f"""(bool c, float[3] x, float[3] z) => (y) {{
+      a = Mul(x, x)
+      b = If(c) <then_branch = t () => (r) {{ s = Add(a, x) r = Sub(s, z) }},
+                 else_branch = e () => (r) {{ r = {other_branch} }}>
+      y = If(c) <then_branch = t () => (r) {{ r = Mul(b, x) }},
+                 else_branch = e () => (r) {{ r = Abs(b) }}>
+    }}""")
+    session = simulator.load(model, lazy=True)
+    assert copies_of_run(simulator, session, model, c=True, x=X, z=-X) == (2, 1)
+    # What only the other branch reads is not copied.
+    assert copies_of_run(simulator, session, model, c=False, x=X, z=-X) == (skipped, 1)
+
+
 @EVERY_TIMING
 def test_sequences_and_strings_meet_values_of_the_device(simulator, timing):
     model = parse("""(float[3] x) => (y, words) <int64 at = {1}> {
