@@ -53,6 +53,14 @@ Status CheckAlignment(const core::Value& tensor) {
                          type, alignment, offset);
 }
 
+// In bytes, between the starts of two tensors. Tensors in two memories are as far apart as can be.
+size_t Distance(const core::Value& a, const core::Value& b) {
+  if (a.location() != b.location()) return SIZE_MAX;
+  const auto first = reinterpret_cast<uintptr_t>(a.data());
+  const auto second = reinterpret_cast<uintptr_t>(b.data());
+  return first < second ? second - first : first - second;
+}
+
 // Nothing that is done to the result changes `value`. A container may share its tensors, since no
 // function gives out their memory.
 Result<core::Value> Copy(const core::Value& value, OrtAllocator& allocator) {
@@ -247,8 +255,12 @@ Status CopyTensors(const OrtEnv* env, const OrtValue* const* sources, OrtValue* 
       return InvalidArgument("destination {}: expected {}, found {}", i, core::Describe(from),
                              core::Describe(to));
     }
+    if (const size_t gap = Distance(from, to); gap > 0 && gap < from.byte_size()) {
+      return InvalidArgument("destination {}: it overlaps a part of its source", i);
+    }
   }
   for (size_t i = 0; i < count; ++i) {
+    if (Distance(sources[i]->core, destinations[i]->core) == 0) continue;
     TENON_CHECK(core::CopyTensorNow(destinations[i]->core, sources[i]->core).In("tensor {}", i));
   }
   return {};

@@ -113,6 +113,7 @@ TEST_F(Devices, CopyTensorsReachesEveryMemory) {
       tensor = Allocator(session, OnDevice(index)).Copy(env, tensor);
       EXPECT_EQ(Where(tensor), Describe(OnDevice(index)));
     }
+    CopyTensor(env, tensor, tensor);
     EXPECT_EQ(Get(tensor), numbers);
   }
 }
@@ -279,6 +280,9 @@ TEST_F(Devices, BadArgumentsAreRefusedAndChangeNothing) {
   const Allocator allocator(session, OnDevice());
   Value two = Put(allocator, {1, 2});
   Value three = Put(allocator, {7, 7, 7});
+  Value tail = OnDevice().Borrow(kFloat, {2}, static_cast<float*>(three.data()) + 1, 8);
+  ExpectError([&] { CopyTensor(env, OnDevice().Borrow(kFloat, {2}, three.data(), 8), tail); },
+              "overlaps a part of its source");
   ExpectError([&] { CopyTensor(env, two, three); }, "expected float32[2], found float32[3]");
   ExpectError([&] { allocator.Allocate(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, {1}); }, "string");
   ExpectError([&] { allocator.Allocate(kFloat, {int64_t{1} << 40}); }, "out of memory");
