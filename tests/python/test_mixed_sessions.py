@@ -102,6 +102,17 @@ def test_a_value_stays_on_the_device_from_one_stage_to_the_next(simulator, timin
         assert copies_of_run(simulator, session, model, x=x) == (1, 1)
 
 
+def test_a_step_on_the_cpu_spares_what_is_still_to_be_uploaded(simulator, rng):
+    """Unique waits for device 1 alone. Its scratch takes the place of `a`, which device 0 needs."""
+    model = parse("""(float[64] x, float[8] z) => (b, u) {
+      e = Floor(z)  a = Neg(x)  c = Relu(e)  b = Abs(a)  u = Unique(c)
+    }""")
+    first = simulator.provider(exclude_ops="Neg+Floor+Unique+Relu", lazy=True)
+    second = simulator.provider(exclude_ops="Neg+Floor+Unique", lazy=True, device=1)
+    x = rng.random(64, np.float32)
+    check(simulator.load(model, first, second), model, x=x, z=x[:8])
+
+
 # ---- Control flow ----
 
 LOOP = parse("""(int64 n, float[3] x) => (y) <float[3] w = {0.5, 1, -1}, bool go = {1}> {
@@ -188,6 +199,26 @@ def test_bodies_share_the_copy_of_an_input(simulator, other_branch, skipped):
     assert copies_of_run(simulator, session, model, c=True, x=X, z=-X) == (2, 1)
     # What only the other branch reads is not copied.
     assert copies_of_run(simulator, session, model, c=False, x=X, z=-X) == (skipped, 1)
+
+
+@EVERY_TIMING
+def test_a_body_plans_with_a_shape_from_the_device(simulator, timing):
+    model = parse("""(bool c, float[6] x, int64[2] s) => (y) {
+      shape = Abs(s)
+      y = If(c) <then_branch = t () => (p) { p = Reshape(x, shape) },
+                 else_branch = e () => (q) { q = Expand(x, shape) }>
+    }""")
+    session = simulator.load(model, **timing)
+    for s in ([-2, 3], [6, -1]):
+        check(session, model, c=True, x=np.arange(6, dtype=np.float32), s=s)
+
+
+def test_a_loop_may_outgrow_the_cache_of_plans_while_its_work_is_queued(simulator):
+    model = parse("""(float[3] x) => (y) <int64 n = {80}, bool go = {1}> {
+      a = Neg(x)
+      y = Loop(n, go, a) <body = b (i, c, v) => (c, t) { t = Concat<axis = 0>(v, a) }>
+    }""")
+    check(simulator.load(model, lazy=True), model, x=X)
 
 
 @EVERY_TIMING
@@ -288,8 +319,12 @@ def test_any_call_may_fail_and_the_session_goes_on(simulator, kind):
             session.run(None, {"x": x + 1})
         except tenon.Error as error:
             message = str(error)
-        if not simulator.calls()["failed"]:
+        kinds = [line.split()[0] for line in simulator.lines()]
+        if "failed" not in kinds:
             break
+        if kind != "synchronize":  # Else the log has "failed" in its place.
+            last = [k for k in kinds if k in ("run", *COPIES, "synchronize")][-1:]
+            assert last in ([], ["synchronize"]), "work was left in the queue"
         assert f"simulated failure of {kind}" in str(message), turn
         if session is not None:
             for actual, wanted in zip(session.run(None, {"x": x}), expected, strict=True):

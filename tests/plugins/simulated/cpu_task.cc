@@ -26,6 +26,17 @@ struct CpuTask {
   const TenonTask abi;
 };
 
+// The host's reference to a task. Each call that is still queued has another.
+struct HostsTask {
+  explicit HostsTask(std::shared_ptr<const CpuTask> cpu) : task(std::move(cpu)) {}
+  ~HostsTask() {
+    if (task.use_count() == 1) return;
+    task->step->monitor->ReportBreach("a task was released before its work was done");
+  }
+
+  const std::shared_ptr<const CpuTask> task;
+};
+
 // What the CPU's step keeps in a frame.
 struct Kept final : plugin::FrameState {
   std::shared_ptr<void*> state;
@@ -178,9 +189,8 @@ Status Run(const std::shared_ptr<const CpuTask>& task, RunContext& run) {
 }  // namespace
 
 plugin::Task OnDevice(std::shared_ptr<const CpuStep> step, const TenonTask& task) {
-  return [owner = std::make_shared<const CpuTask>(std::move(step), task)](RunContext& run) {
-    return Run(owner, run);
-  };
+  const auto held = std::make_shared<HostsTask>(std::make_shared<CpuTask>(std::move(step), task));
+  return [held](RunContext& run) { return Run(held->task, run); };
 }
 
 void AddRunFunctions(TenonHost& host) {
