@@ -108,7 +108,8 @@ class TraceReader {
     } else if (const auto missing = Match(line, "* => not found")) {
       AddMissing(missing->at(0));
     } else if (const auto lack = Match(line, "*: *: version `*' not found (required by *)")) {
-      AddLackedVersion(lack->at(1), lack->at(2), lack->at(3));
+      // The log repeats each of these in other words.
+      if (!line.ends_with("(continued)")) AddLackedVersion(lack->at(1), lack->at(2), lack->at(3));
     } else if (Match(line, "*: error while loading shared libraries: *")) {
       BlameLastFile();
     }

@@ -255,7 +255,7 @@ def test_inspect(cli, model):
 
 def test_providers(cli):
     (cpu,) = [report for report in cli.json("providers") if report["name"] == "cpu"]
-    assert list(cpu) == ["name", "kind", "version", "path", "available", "reason", "devices"]
+    assert " ".join(cpu) == "name kind version path available reason devices options shadows"
     assert (cpu["kind"], cpu["available"]) == ("provider", True)
     assert "cpu: available\n" in cli.text("providers")
 

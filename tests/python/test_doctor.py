@@ -81,7 +81,7 @@ def test_crashes_exits_and_errors_are_placed(patient):
     }
     patient.add_sickly(*(f"crashes_in_{place}" for place in [*stages, "run"]))
     patient.add_sickly("exits_in_entry", "fails_in_run", "fails_in_create", "wrong", "deviceless")
-    plugins = patient.doctor()["plugins"]
+    plugins = patient.doctor(TENON_LOG="error")["plugins"]
     assert [name for name, plugin in plugins.items() if not plugin["fixes"]] == ["cpu"]
     assert [name for name, plugin in plugins.items() if plugin["ok"]] == ["cpu"]
     for place, stage in stages.items():

@@ -223,8 +223,10 @@ def test_a_file_that_is_cut_anywhere_is_reported(install, rng):
     library = install.sickly.read_bytes()
     # Also as strip tools may leave it: without a table of sections.
     bare = patched(patched(library, 40, bytes(8)), 60, bytes(2))
+    segments = map(str.split, tool("readelf", "-lW", install.sickly).splitlines())
+    end = max(int(row[1], 16) + int(row[4], 16) for row in segments if row[:1] == ["LOAD"])
     sizes = [4, 63, 64, 65, 4096, len(library) - 1, *rng.integers(4, len(library), 10)]
-    cuts = [library[:size] for size in sizes] + [bare[:size] for size in (100, 4096, 8200)]
+    cuts = [library[:size] for size in sizes] + [bare[:size] for size in (100, end // 2, end - 1)]
     for index, cut in enumerate(cuts):
         (install.plugins / f"libtenon_cut{index:02}.so").write_bytes(cut)
     reasons = [report["reason"] for report in install.reports().values()]
