@@ -109,7 +109,7 @@ Tolerance ToleranceOf(const Case& source) {
 
 bool Case::Has(const std::string& op) const { return std::ranges::count(operators, op) > 0; }
 
-std::string Case::Group() const { return operators.size() == 1 ? operators[0] : "(several)"; }
+std::string Case::Group() const { return operators.size() == 1 ? operators[0] : kSeveralOperators; }
 
 int64_t Case::DataSize() const {
   const std::set<fs::path> data_sets = DataSetsIn(folder);
@@ -165,13 +165,15 @@ Exercise Exercise::WithConstantWeights() const {
   for (const NamedArray& input : data().inputs) {
     (std::ranges::count(weights, input.name) > 0 ? constants : inputs).push_back(input);
   }
-  return {WithConstants(model, constants), folder, {{inputs, data().outputs}}, tolerance};
+  return {
+      WithConstants(model, constants), folder, {{inputs, data().outputs}}, tolerance, operators};
 }
 
 Exercise ReadCase(const Case& source) {
   const std::string path = fs::path(source.folder) / kModelFile;
   const ModelInfo info = InspectModel(path);
-  Exercise exercise{.model = ReadFile(path), .folder = source.folder};
+  Exercise exercise{
+      .model = ReadFile(path), .folder = source.folder, .operators = source.operators};
   for (const fs::path& data_set : DataSetsIn(source.folder)) {
     exercise.data_sets.push_back(
         {ReadValues(data_set, "input", info.inputs), ReadValues(data_set, "output", info.outputs)});

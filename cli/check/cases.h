@@ -12,6 +12,8 @@
 
 namespace tenon::cli::check {
 
+inline constexpr const char* kSeveralOperators = "(several)";
+
 // What is known of a case before it is read.
 struct Case {
   std::string name;  // Its folder's, without "test_"; or the folder's path, if that is taken.
@@ -19,7 +21,7 @@ struct Case {
   std::vector<std::string> operators;  // Sorted. Constant counts only if it is alone.
 
   bool Has(const std::string& op) const;
-  // Its only operator, or else one name for all cases that have several.
+  // Its only operator, or else kSeveralOperators.
   std::string Group() const;
   // Of its first data set's files.
   int64_t DataSize() const;
@@ -48,6 +50,7 @@ struct Exercise {
   std::string folder;              // Of its external data.
   std::vector<DataSet> data_sets;  // At least one.
   Tolerance tolerance;
+  std::vector<std::string> operators;
   // The tensors after the first input. The node cases feed weights, axes and shapes as inputs,
   // which real models hold as constants.
   std::vector<std::string> weights;

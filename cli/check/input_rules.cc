@@ -1,5 +1,6 @@
 // Rules about other inputs than a case's own.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <optional>
 
@@ -34,6 +35,21 @@ std::string ShapesText(const Feeds& feeds) {
   return Join(shapes);
 }
 
+bool HasWindows(const Exercise& exercise) {
+  return std::ranges::any_of(exercise.operators, [](const std::string& op) {
+    return op.ends_with("Pool") || op.find("Conv") != std::string::npos;
+  });
+}
+
+bool HasNan(const NamedArray& output) {
+  const Array& array = output.array;
+  if (!array.is_tensor() || KindOf(array.type) != Kind::kFloat) return false;
+  for (int64_t i = 0, length = array.length(); i < length; ++i) {
+    if (std::isnan(array.Get(i))) return true;
+  }
+  return false;
+}
+
 using Resizing = int64_t (*)(int64_t size);
 
 // A case whose inputs may have any sizes, on the provider and on the reference.
@@ -59,6 +75,8 @@ class FreeSizes {
     for (const size_t input : free_) {
       const Shape& shape = inputs[input].array.shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {
+        // ONNX does not say what a window makes of an image with no pixels.
+        if (axis >= 2 && resize(shape[axis]) == 0 && HasWindows(exercise_)) continue;
         Feeds feeds = inputs;
         feeds[input].array = Resized(inputs[input].array, axis, resize(shape[axis]));
         variants.push_back(feeds);
@@ -82,7 +100,8 @@ class FreeSizes {
     for (const Resizing resize : resizings) {
       for (const Feeds& feeds : Variants(resize)) {
         const std::optional<std::vector<NamedArray>> answer = RightAnswer(feeds);
-        if (!answer) continue;
+        // A NaN marks what ONNX leaves undefined, such as the mean of nothing.
+        if (!answer || std::ranges::any_of(*answer, HasNan)) continue;
         During("for " + ShapesText(feeds),
                [&] { ExpectClose(Evaluate(*session_, feeds), *answer, ToleranceFor(*answer)); });
         tried = true;

@@ -2,7 +2,6 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "check/rules.h"
@@ -30,7 +29,7 @@ void AddOptionFaults(std::span<const OptionReport> options, std::vector<std::str
 template <class T>
 T ReadStruct(std::string_view file, uint64_t offset) {
   T value;
-  std::memcpy(&value, ByteReader(file, offset).Take(sizeof value).data(), sizeof value);
+  ByteReader(file, offset).Take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -89,15 +89,15 @@ std::string OperatorsText(std::span<const Finding> cases) {
   for (const Finding& finding : cases) groups[finding.source->Group()].Add(finding);
   std::vector<std::string> refused;
   for (const auto& [op, tally] : groups) {
-    if (tally.refused_all()) refused.push_back(op);
+    if (tally.refused_all() && op != kSeveralOperators) refused.push_back(op);
   }
   if (refused.size() <= kMostRefusedRows) refused.clear();
 
   Table table("<<<");
   for (const auto& [op, tally] : groups) {
-    if (refused.empty() || !tally.refused_all()) table.Add({op, tally.Text(), tally.reason()});
+    if (std::ranges::count(refused, op) == 0) table.Add({op, tally.Text(), tally.reason()});
   }
-  const std::string text = table.Section("Operators");
+  std::string text = table.Section("Operators");
   if (refused.empty()) return text;
   return text + "\nAlways refused (--verbose gives the reasons)\n" + Paragraph(refused);
 }
