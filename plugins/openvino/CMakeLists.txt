@@ -23,6 +23,10 @@ target_link_libraries(tenon_openvino PRIVATE openvino::runtime)
 target_compile_options(tenon_openvino PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(plugin.cc PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
+if(TENON_SANITIZE)
+  # That check needs the type information of every class, which OpenVINO's libraries hide.
+  set_source_files_properties(runtime.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=vptr)
+endif()
 
 # An install looks for the libraries beside its plugins' folder, then where the build found them.
 get_target_property(library openvino::runtime LOCATION)

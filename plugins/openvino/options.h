@@ -10,7 +10,7 @@ namespace tenon::openvino {
 
 struct Options {
   std::string mode;                  // AUTO, HETERO or MULTI. Empty for one device.
-  std::vector<std::string> devices;  // Such as "GPU.1". Empty when AUTO may choose among all.
+  std::vector<std::string> devices;  // Such as "GPU.1". May be empty for AUTO.
   ElementType precision = ElementType::kFloat32;
   int64_t threads = 0;  // Zero for the session's count.
   int64_t streams = 1;

@@ -39,14 +39,12 @@ class Node {
   Dims input_shape(size_t i) const { return plugin::StaticShapeOf(*input(i)).value_or(Dims()); }
   Dims output_shape() const { return plugin::StaticShapeOf(*node_.outputs[0]).value_or(Dims()); }
 
-  // Whether one of `operators` reads its first output, and `also` beside it if that is given.
-  bool Feeds(std::string_view operators, const TenonValueInfo* also = nullptr) const {
-    const auto [begin, end] = readers_.equal_range(node_.outputs[0]->id);
-    return std::any_of(begin, end, [&](const auto& entry) {
-      const TenonNode& reader = *entry.second;
-      return IsOneOf(reader.op_type, operators) &&
-             (also == nullptr || std::ranges::count(plugin::Inputs(reader), also) > 0);
-    });
+  // Whether one of `operators` reads its first output.
+  bool Feeds(std::string_view operators) const { return IsReadBy(node_.outputs[0], operators); }
+  bool IsReadBy(const TenonValueInfo* value, std::string_view operators) const {
+    const auto [begin, end] = readers_.equal_range(plugin::IdOf(value));
+    return std::any_of(
+        begin, end, [&](const auto& reader) { return IsOneOf(reader.second->op_type, operators); });
   }
 
  private:
@@ -75,8 +73,9 @@ bool MayStartInPadding(const Node& node) {
   return false;
 }
 
-// Whether the output has its rank from a constant of one element alone.
+// Whether floats have their rank from a constant of one element alone. Integers are not fused.
 bool TakesRankFromScalar(const Node& node) {
+  if (NameOf(node.output_type()).find("float") == std::string_view::npos) return false;
   for (size_t i = 0; node.Has(i); ++i) {
     const Dims shape = node.input_shape(i);
     const bool is_scalar = !node.Varies(i) && ElementCount(shape) == 1;
@@ -135,21 +134,22 @@ constexpr Rule kRules[] = {
     {"DFT", [](const Node& n) { return n.Varies(2); }, "ignores an axis that is no constant"},
     {"DFT", [](const Node& n) { return n.Int("onesided") != 0; }, "gets a one-sided DFT wrong"},
     {"DynamicQuantizeLinear", [](const Node&) { return true; }, "rounds ties otherwise"},
+    {"GRU LSTM RNN", [](const Node& n) { return n.IsReadBy(n.input(0), "Transpose"); },
+     "spoils a Transpose that shares this node's input"},
     {"LSTM", [](const Node& n) { return n.Has(7); }, "ignores peepholes"},
     {"MaxUnpool", [](const Node& n) { return n.Has(2); }, "reads the indices by output_shape"},
     {"QuantizeLinear",
      [](const Node& n) {
        // Models that were quantised ahead of time are taken: they tolerate a step at a tie.
        return BitsOf(n.output_type()) == 16 || IsHalf(n.input_type()) ||
-              (IsOneOf(NameOf(n.output_type()), "int8 uint8") && n.Varies(2));
+              (IsOneOf(NameOf(n.output_type()), "int8 uint8") && (n.Varies(1) || n.Varies(2)));
      },
      "rounds ties otherwise"},
     {"ReduceMax ReduceMin",
      [](const Node& n) { return std::ranges::count(n.input_shape(0), 0) > 0; },
      "gives a finite number for an empty tensor"},
-    {"ReduceMean",
-     [](const Node& n) { return n.Int("keepdims", 1) == 0 && n.Feeds("Sub", n.input(0)); },
-     "takes this mean without keepdims for a normalisation"},
+    {"ReduceMean", [](const Node& n) { return n.Int("keepdims", 1) == 0 && n.Feeds("Add Sub"); },
+     "may take this mean without keepdims for a normalisation"},
     {"Resize", [](const Node& n) { return n.Int("antialias") != 0; }, "ignores antialias"},
     {"Resize", [](const Node& n) { return n.Int("exclude_outside") != 0; },
      "ignores exclude_outside"},

@@ -91,8 +91,10 @@ ov::Tensor Borrow(plugin::Tensor tensor) {
 
 class InferRequest final : public Request {
  public:
-  explicit InferRequest(ov::CompiledModel model)
-      : model_(std::move(model)), request_(model_.create_infer_request()) {}
+  InferRequest(ov::CompiledModel model, bool on_this_thread)
+      : model_(std::move(model)),
+        request_(model_.create_infer_request()),
+        on_this_thread_(on_this_thread) {}
 
   Status SetInput(size_t index, plugin::Tensor tensor) override {
     return Set(model_.inputs()[index], tensor);
@@ -102,7 +104,12 @@ class InferRequest final : public Request {
   }
   Status Run() override {
     return Catching([&] {
-      request_.infer();
+      if (on_this_thread_) {
+        request_.infer();
+      } else {
+        request_.start_async();
+        request_.wait();
+      }
       return Status();
     });
   }
@@ -123,20 +130,26 @@ class InferRequest final : public Request {
 
   ov::CompiledModel model_;
   ov::InferRequest request_;
+  bool on_this_thread_;
 };
 
 class Compiled final : public CompiledModel {
  public:
-  explicit Compiled(ov::CompiledModel model) : model_(std::move(model)) {}
+  // Where the CPU device has one thread, infer() drops its errors and leaves the outputs unwritten.
+  // Handing the run to OpenVINO's own thread brings them back.
+  Compiled(ov::CompiledModel model, bool is_cpu)
+      : model_(std::move(model)),
+        on_this_thread_(is_cpu && model_.get_property(ov::inference_num_threads) > 1) {}
 
   Result<std::unique_ptr<Request>> NewRequest() const override {
     return Catching([&]() -> Result<std::unique_ptr<Request>> {
-      return std::make_unique<InferRequest>(model_);
+      return std::make_unique<InferRequest>(model_, on_this_thread_);
     });
   }
 
  private:
   ov::CompiledModel model_;
+  bool on_this_thread_;
 };
 
 // Among equal elements ONNX takes the first, which OpenVINO does only when it is told to.
@@ -274,9 +287,16 @@ Result<std::vector<std::string>> ChooseDevices(const Options& options) {
   // Listing the devices loads the plugin and the driver of each.
   const std::vector<std::string> present =
       only_cpu ? options.devices : Core().get_available_devices();
+  std::vector<std::string> wanted = options.devices;
+  if (wanted.empty()) {
+    // OpenVINO's own order for AUTO, which it needs spelled out to answer a query.
+    std::ranges::copy_if(present, std::back_inserter(wanted),
+                         [](const std::string& name) { return name.starts_with("GPU"); });
+    wanted.emplace_back("CPU");
+  }
   std::vector<std::string> chosen;
   Status problem = Fail(ErrorCode::kUnavailable, "OpenVINO finds no device");
-  for (const std::string& device : options.devices.empty() ? present : options.devices) {
+  for (const std::string& device : wanted) {
     if (!IsAmong(device, present)) {
       problem =
           Fail(ErrorCode::kUnavailable, "OpenVINO finds no device \"{}\" here; its devices are: {}",
@@ -300,8 +320,7 @@ class DeviceTarget final : public Target {
  public:
   DeviceTarget(Options options, std::vector<std::string> devices)
       : options_(std::move(options)), devices_(std::move(devices)), name_(options_.mode) {
-    // With no list, AUTO keeps its own order of preference.
-    if (!options_.devices.empty()) name_ += (name_.empty() ? "" : ":") + Joined(devices_, ",");
+    name_ += (name_.empty() ? "" : ":") + Joined(devices_, ",");
     for (const std::string& device : devices_) {
       if (ComputesIn(device, options_.precision)) continue;
       plugin::Log(
@@ -329,7 +348,8 @@ class DeviceTarget final : public Target {
       }
       ov::AnyMap settings = Settings(options_.threads > 0 ? options_.threads : session_threads);
       if (!options_.cache.empty()) settings[ov::cache_dir.name()] = options_.cache;
-      return std::make_unique<Compiled>(Core().compile_model(model, name_, settings));
+      return std::make_unique<Compiled>(Core().compile_model(model, name_, settings),
+                                        name_ == "CPU");
     });
   }
 

@@ -1,5 +1,6 @@
 """Points the tests at the build under test, and holds the fixtures that they share."""
 
+import importlib.util
 import os
 import sys
 import zlib
@@ -63,3 +64,10 @@ def isa(request, monkeypatch):
     """
     monkeypatch.setenv("TENON_CPU_ISA", request.param)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def needs_openvino():
+    if not (BUILD / "lib/tenon/plugins/libtenon_openvino.so").exists():
+        assert importlib.util.find_spec("openvino") is None, "its SDK is here, so build the plugin"
+        pytest.skip("built without OpenVINO")
