@@ -23,7 +23,8 @@ target_link_libraries(tenon_openvino PRIVATE openvino::runtime)
 target_compile_options(tenon_openvino PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(plugin.cc PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
-if(TENON_SANITIZE)
+if(TENON_SANITIZE OR TENON_SANITIZE_THREADS)
+  target_compile_definitions(tenon_openvino PRIVATE TENON_SANITIZED)
   # That check needs the type information of every class, which OpenVINO's libraries hide.
   set_source_files_properties(runtime.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=vptr)
 endif()

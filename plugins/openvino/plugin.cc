@@ -1,6 +1,8 @@
 // The OpenVINO provider. Each partition goes to OpenVINO's compiler as ONNX, and becomes one step.
 #include <tenon/plugin/entry.h>
 
+#include <cstdlib>
+
 #include "openvino/options.h"
 #include "openvino/runtime.h"
 #include "openvino/selection.h"
@@ -41,6 +43,10 @@ Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& val
 
 TENON_PLUGIN(plugin, "openvino", TENON_VERSION) {
   using namespace tenon::openvino;
+#ifdef TENON_SANITIZED
+  // Otherwise OpenVINO's TBB opens libraries with RTLD_DEEPBIND, at which a sanitizer exits.
+  setenv("TBB_ENABLE_SANITIZERS", "1", /*overwrite=*/0);
+#endif
   plugin.SetProvider({.flags = TENON_PROVIDER_COMPUTES_SHAPES,
                       .options = DeclareOptions(),
                       .list_devices = ListDevices,
