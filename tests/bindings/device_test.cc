@@ -44,7 +44,7 @@ class Devices : public testing::Test {
   }
 
   void TearDown() override {
-    std::rewind(log_);
+    EXPECT_EQ(std::fseek(log_, 0, SEEK_SET), 0);
     Calls all = NewCalls();
     std::fclose(log_);
     std::remove(log_path_.c_str());

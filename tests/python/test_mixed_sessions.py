@@ -214,11 +214,16 @@ def test_a_body_plans_with_a_shape_from_the_device(simulator, timing):
 
 
 def test_a_loop_may_outgrow_the_cache_of_plans_while_its_work_is_queued(simulator):
-    model = parse("""(float[3] x) => (y) <int64 n = {80}, bool go = {1}> {
-      a = Neg(x)
-      y = Loop(n, go, a) <body = b (i, c, v) => (c, t) { t = Concat<axis = 0>(v, a) }>
+    """Each iteration has a plan of its own, and frees nothing, which would wait for the work."""
+    model = parse("""(float[80] x) => (y) <int64 n = {80}, bool go = {1}, int64[1] zero = {0},
+                                          int64[1] end = {80}> {
+      y = Loop(n, go) <body = b (i, c) => (c, t) {
+        start = Unsqueeze(i, zero)  rest = Slice(x, start, end)  t = ReduceMin<keepdims = 0>(rest)
+      }>
     }""")
-    check(simulator.load(model, lazy=True), model, x=X)
+    x = np.arange(80, dtype=np.float32)
+    (y,) = simulator.load(model, lazy=True, exclude_ops="Unsqueeze").run(None, {"x": x})
+    assert_same(y, x)
 
 
 @EVERY_TIMING

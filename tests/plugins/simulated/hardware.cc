@@ -40,11 +40,12 @@ Result<Allocation> AllocationAround(int32_t device, const void* address, size_t 
   const auto start = reinterpret_cast<uintptr_t>(address);
   Machine& machine = TheMachine();
   const std::shared_lock lock(machine.mutex);
-  auto found = machine.allocations.upper_bound(start);
-  if (found == machine.allocations.begin() || start - (--found)->first > found->second.size) {
+  const auto next = machine.allocations.upper_bound(start);
+  const Allocation allocation =
+      next == machine.allocations.begin() ? Allocation{} : std::prev(next)->second;
+  if (start - allocation.start > allocation.size) {
     return InvalidArgument("the address was freed, or never allocated");
   }
-  const Allocation& allocation = found->second;
   if (allocation.device != device) {
     return InvalidArgument("expected memory of device {}, found that of device {}", device,
                            allocation.device);
