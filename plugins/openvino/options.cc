@@ -50,7 +50,7 @@ Result<ElementType> ParsePrecision(const std::string& text) {
 }
 
 Result<std::string> ParsePriority(const std::string& text) {
-  const std::string name = UpperCase(text);
+  std::string name = UpperCase(text);
   if (name == "DEFAULT") return std::string();
   if (name == "LOW" || name == "MEDIUM" || name == "HIGH") return name;
   return InvalidArgument("expected default, low, medium or high, found \"{}\"", text);
