@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "error.h"
 #include "text.h"
@@ -11,27 +10,29 @@ namespace tenon::cli {
 namespace {
 
 // Attention masks add -10000 or less to scores near 1, and must not set the scores' scale.
-constexpr Number kMask = -9000;
-
-// Array::Get, but quick for the type that large tensors have.
-Number At(const Array& array, int64_t index) {
-  if (array.type != ElementType::kFloat32) return array.Get(index);
-  float value = 0;
-  std::memcpy(&value, &array.bytes[index * sizeof value], sizeof value);
-  return value;
-}
+constexpr double kMask = -9000;
 
 // Of the values that are finite and neither zero nor a mask.
-Number MeanMagnitude(const Array& array) {
+double MeanMagnitude(const Array& array) {
   Number sum = 0;
   int64_t count = 0;
   for (int64_t i = 0, length = array.length(); i < length; ++i) {
-    const Number value = At(array, i);
+    const double value = NearestDouble(array, i);
     if (!std::isfinite(value) || value == 0 || value <= kMask) continue;
     sum += std::fabs(value);
     ++count;
   }
-  return count > 0 ? sum / count : 0;
+  return count > 0 ? static_cast<double>(sum / count) : 0;
+}
+
+// How far element `index` is off, in a tensor of numbers.
+double ErrorAt(const Array& actual, const Array& expected, int64_t index, bool is_integral) {
+  // A double cannot tell all 64-bit integers apart.
+  if (is_integral) return static_cast<double>(std::fabs(actual.Get(index) - expected.Get(index)));
+  const double found = NearestDouble(actual, index);
+  const double wanted = NearestDouble(expected, index);
+  if (const double error = std::fabs(found - wanted); !std::isnan(error)) return error;
+  return found == wanted || (std::isnan(found) && std::isnan(wanted)) ? 0 : INFINITY;
 }
 
 class Comparer {
@@ -65,30 +66,23 @@ class Comparer {
     if (actual.bytes == expected.bytes && actual.strings == expected.strings) return;
     const bool is_text = expected.type == ElementType::kString;
     const bool is_exact = is_text || IsIntegral(expected.type);
-    const Number scale = tolerance_.scaled && !is_text ? MeanMagnitude(expected) : 0;
+    const double scale = tolerance_.scaled && !is_text ? MeanMagnitude(expected) : 0;
     int64_t worst = -1;
     for (int64_t i = 0; i < length; ++i) {
-      Number error = INFINITY;
-      Number magnitude = 1;
-      if (!is_text) {
-        const Number found = At(actual, i);
-        const Number wanted = At(expected, i);
-        if (found == wanted || (std::isnan(found) && std::isnan(wanted))) continue;
-        if (std::isfinite(found) && std::isfinite(wanted)) {
-          error = std::fabs(found - wanted);
-          magnitude = std::max(std::fabs(wanted), scale);
-        }
-      } else if (actual.strings[i] == expected.strings[i]) {
-        continue;
-      }
-      const Number allowed = is_exact ? 0 : tolerance_.absolute + tolerance_.relative * magnitude;
+      const double error = !is_text ? ErrorAt(actual, expected, i, is_exact)
+                           : actual.strings[i] == expected.strings[i] ? 0
+                                                                      : INFINITY;
+      if (error == 0) continue;
+      const double magnitude =
+          std::isinf(error) ? 1 : std::max(std::fabs(NearestDouble(expected, i)), scale);
+      const double allowed = is_exact ? 0 : tolerance_.absolute + tolerance_.relative * magnitude;
       if (error > allowed) ++result_.differing;
       const std::pair rank(error > allowed, allowed > 0 ? error / allowed : error);
       if (rank <= worst_rank_) continue;
       worst_rank_ = rank;
       worst = i;
-      result_.error = static_cast<double>(error);
-      result_.relative_error = magnitude > 0 ? static_cast<double>(error / magnitude) : INFINITY;
+      result_.error = error;
+      result_.relative_error = magnitude > 0 ? error / magnitude : INFINITY;
     }
     if (worst >= 0) Locate(actual, expected, worst);
   }
@@ -108,7 +102,7 @@ class Comparer {
   Tolerance tolerance_;
   Comparison result_;
   Shape path_;
-  std::pair<bool, Number> worst_rank_{false, 0};  // Whether it differs, and by how many tolerances.
+  std::pair<bool, double> worst_rank_{false, 0};  // Whether it differs, and by how many tolerances.
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "array.h"
@@ -23,6 +24,14 @@ struct Tolerance {
 Tolerance DefaultTolerance(ElementType type);
 // The element type of a tensor, of a sequence's members or of a map's values.
 ElementType InnermostType(const Array& array);
+
+// Array::Get as a double, and quick for the type that large tensors have.
+inline double NearestDouble(const Array& array, int64_t index) {
+  if (array.type != ElementType::kFloat32) return static_cast<double>(array.Get(index));
+  float value = 0;
+  std::memcpy(&value, &array.bytes[index * sizeof value], sizeof value);
+  return value;
+}
 
 struct Comparison {
   // Such as "expected float32[2], found float32[3]". If it is set, the rest means nothing.

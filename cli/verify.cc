@@ -59,7 +59,8 @@ class Verification {
     const auto is_fault = [](const Finding& finding) {
       return finding.kind != Finding::Kind::kInfinity || finding.source.empty();
     };
-    report_.passed = std::ranges::none_of(report_.findings, is_fault) &&
+    report_.passed = report_.interruption.empty() &&
+                     std::ranges::none_of(report_.findings, is_fault) &&
                      Select(&ValueResult::differs).empty() &&
                      (flags_.allow_non_finite || Outputs(&ValueResult::nan_count).empty());
     return {(json ? ReportJson : ReportText)(report_, sessions_, inputs_), !report_.passed};
@@ -148,7 +149,7 @@ class Verification {
   void LocateInTested(const Names& targets, bool differ) {
     const Names all = graph_.Computed();
     const NameSet levels[] = {StepBorders(sessions_.nodes()), {all.begin(), all.end()}};
-    report_.findings = search_.Locate(targets, levels, differ);
+    Search([&] { search_.Locate(targets, levels, differ, report_.findings); });
   }
 
   // For when the tested session and the reference are at one against the files.
@@ -160,10 +161,8 @@ class Verification {
     };
     NameSet level;
     for (const auto& [name, target] : targets_) level.insert(name);
-    report_.findings = DifferenceSearch(sessions_, tolerances_, {load, /*is_expected=*/true})
-                           .Locate(targets, {&level, 1}, /*differ=*/true);
-    // The reference may lie within the tolerance of both, and then no node is to blame.
-    std::erase_if(report_.findings, [](const Finding& finding) { return !finding.comparison; });
+    DifferenceSearch search(sessions_, tolerances_, {load, /*is_expected=*/true});
+    Search([&] { search.Locate(targets, {&level, 1}, /*differ=*/true, report_.findings); });
     report_.blames_saved = !report_.findings.empty();
   }
 
@@ -172,13 +171,23 @@ class Verification {
     const NonFinite kind = outputs.empty() ? NonFinite::kInfinity : NonFinite::kNan;
     if (outputs.empty()) outputs = Outputs(&ValueResult::infinity_count);
     if (outputs.empty()) return;
-    const std::vector<Finding> found = TraceNonFinite(sessions_, outputs, kind);
+    std::vector<Finding> found;
+    Search([&] { found = TraceNonFinite(sessions_, outputs, kind); });
     // If the reference has none, it is a difference. That is news for an output that was not saved.
     std::erase_if(outputs, [&](const std::string& name) { return graph_.IsRandom(name); });
     if (found.empty() && report_.findings.empty() && !outputs.empty()) {
       LocateInTested(outputs, /*differ=*/true);
     }
     report_.findings.insert(report_.findings.end(), found.begin(), found.end());
+  }
+
+  // A provider may fail on a model that has more outputs. What is known by then is still reported.
+  void Search(const std::function<void()>& search) {
+    try {
+      search();
+    } catch (const std::runtime_error& error) {
+      report_.interruption = error.what();
+    }
   }
 
   void Record(const std::string& name, const Array& value, std::optional<Comparison> comparison) {

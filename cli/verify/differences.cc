@@ -82,8 +82,8 @@ std::vector<DifferenceSearch::Checked> DifferenceSearch::Check(Span names, const
   return results;
 }
 
-std::vector<Finding> DifferenceSearch::Locate(Names targets, std::span<const NameSet> levels,
-                                              bool differ) {
+void DifferenceSearch::Locate(Names targets, std::span<const NameSet> levels, bool differ,
+                              std::vector<Finding>& findings) {
   Finding finding{.value = targets.front(), .region = graph_.Behind(targets, {})};
   for (const NameSet& level : levels) {
     Names names = finding.region.values;
@@ -93,21 +93,22 @@ std::vector<Finding> DifferenceSearch::Locate(Names targets, std::span<const Nam
     const NameSet borders = Union(finding.region.borders);
     if (std::optional<Finding> wrong = FirstWrong(names, borders)) {
       finding = *std::move(wrong);
-      targets = {finding.value};
       differ = true;
     } else if (!differ) {
       continue;
     } else if (std::vector<Finding> drift = FindDrift(names, targets, borders); !drift.empty()) {
-      return drift;
+      findings = std::move(drift);
+      return;
     } else {
       // Looking made the error go away.
       if (!finding.comparison) finding = FirstWrong(targets, {}).value_or(finding);
+      if (!finding.comparison) return;
       Bisect(names, finding);
-      targets = {finding.value};
       if (finding.region.nodes.size() > 1) finding.kind = Finding::Kind::kWrongAsGroup;
     }
+    targets = {finding.value};
+    findings = {finding};
   }
-  return differ ? std::vector{finding} : std::vector<Finding>();
 }
 
 std::optional<Finding> DifferenceSearch::FirstWrong(const Names& names, NameSet borders) {

@@ -53,7 +53,9 @@ class DifferenceSearch {
 
   // Narrows down from `targets` by looking at the values of each of `levels` in turn, from the
   // fewest to all. Unless `differ`, the targets may be right, and there may be nothing to find.
-  std::vector<Finding> Locate(Names targets, std::span<const NameSet> levels, bool differ);
+  // If it throws, `findings` are as far as it got.
+  void Locate(Names targets, std::span<const NameSet> levels, bool differ,
+              std::vector<Finding>& findings);
 
  private:
   // The first of `names` that is wrong for the subject's values of `borders` and the other `names`.

@@ -87,7 +87,7 @@ Census TakeCensus(const Array& array, NonFinite kind) {
   }
   if (KindOf(array.type) != Kind::kFloat && KindOf(array.type) != Kind::kComplex) return census;
   for (int64_t i = 0, length = array.length(); i < length; ++i) {
-    const Number value = array.Get(i);
+    const double value = NearestDouble(array, i);
     if (kind == NonFinite::kNan ? !std::isnan(value) : !std::isinf(value)) continue;
     if (census.count++ == 0) census.first = array.PlaceOf(i);
   }

@@ -39,11 +39,12 @@ Placement PlacementOf(const NodeReport& node, const Sessions& sessions) {
     if (!other->provider.empty()) providers.insert(other->provider);
   }
   Placement placement{Join(Names(providers.begin(), providers.end())), found->fate};
-  // Steps that only change a layout or a device stand for a node too.
-  for (const size_t step : found->steps) {
-    const auto size = [&](size_t index) { return sessions.steps()[index].nodes.size(); };
-    if (!placement.step || size(step) > size(*placement.step)) placement.step = step;
-  }
+  // The steps around its own, which only change a layout or a device, stand for a node too.
+  const auto relevance = [&](size_t index) {
+    const StepInfo& step = sessions.steps()[index];
+    return std::pair(step.kind != "copy", step.name != "Transpose");
+  };
+  if (!found->steps.empty()) placement.step = std::ranges::max(found->steps, {}, relevance);
   return placement;
 }
 
@@ -209,6 +210,11 @@ std::string ReportText(const Report& report, const Sessions& sessions, const Inp
     text += "\nSaved, but not among the model's values: " + Abridged(report.ignored) + '\n';
   }
   for (const Finding& finding : report.findings) text += FindingText(finding, report, sessions);
+  if (!report.interruption.empty()) {
+    text += "\nThe search could not go further: " + Printable(report.interruption) + '\n';
+  } else if (!report.passed && report.findings.empty()) {
+    text += "\nNo node was found: the fault does not repeat, or is too close to the tolerance.\n";
+  }
   return text + (report.passed ? "\nPassed\n" : "\nFailed\n");
 }
 
@@ -226,17 +232,19 @@ std::string ReportJson(const Report& report, const Sessions& sessions, const Inp
   }
   std::vector<Json> findings;
   for (const Finding& finding : report.findings) findings.push_back(FindingJson(finding, sessions));
-  return Json::Object({{"model", report.model.path},
-                       {"providers", sessions.providers()},
-                       {"optimized", !report.model.no_optimize},
-                       {"reference", sessions.reference_providers()},
-                       {"saved", report.saved},
-                       {"ignored", report.ignored},
-                       {"inputs", inputs.ToJson()},
-                       {"passed", report.passed},
-                       {"values", values},
-                       {"findings", findings},
-                       {"reference_differs_too", report.blames_saved}})
+  return Json::Object(
+             {{"model", report.model.path},
+              {"providers", sessions.providers()},
+              {"optimized", !report.model.no_optimize},
+              {"reference", sessions.reference_providers()},
+              {"saved", report.saved},
+              {"ignored", report.ignored},
+              {"inputs", inputs.ToJson()},
+              {"passed", report.passed},
+              {"values", values},
+              {"findings", findings},
+              {"interruption", report.interruption.empty() ? nullptr : Json(report.interruption)},
+              {"reference_differs_too", report.blames_saved}})
       .Line();
 }
 

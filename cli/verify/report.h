@@ -32,6 +32,7 @@ struct Report {
   std::vector<ValueResult> values;
   std::vector<Finding> findings;
   bool blames_saved = false;  // Whether the differences are between the reference and the files.
+  std::string interruption;   // The error that ended a search early.
   bool passed = true;
 };
 

@@ -11,6 +11,9 @@ SavedValues::SavedValues(std::span<const std::string> arguments, const ModelInfo
                          const Dataflow& graph)
     : model_(model) {
   Names names = graph.Computed();
+  // Constants are not compared, but neither are they strangers.
+  const Names constants = graph.Behind(names, {}).sources;
+  names.insert(names.end(), constants.begin(), constants.end());
   for (const auto* list : {&model.inputs, &model.overridable_inputs, &model.outputs}) {
     for (const ArgumentInfo& argument : *list) names.push_back(argument.name);
   }

@@ -78,7 +78,7 @@ def test_the_text_says_where_and_how_much(cli, verify, network):
     assert (worst["index"], worst["actual"]) == ([0, 0, 0, 0], "NaN")
     assert float(worst["expected"]) == pytest.approx(values["d"][0, 0, 0, 0], rel=1e-4)
     text = cli.execute("verify", "m.onnx", "x.npz").stdout.decode()
-    for part in ['First difference: Conv "second"', "Conv+Relu (2 nodes)", "1 of 36 differs"]:
+    for part in ['First difference: Conv "second"', "Conv+Relu (2 nodes)", "found NaN"]:
         assert part in text
     assert text.endswith("\nFailed\n")
 
@@ -87,6 +87,29 @@ def test_a_fault_that_needs_its_fusion_is_reported_as_such(verify, network):
     report = verify(network[0], "-p", "simulated:wrong=Conv+Relu")
     assert findings(report) == [("wrong_as_group", "second", "relu")]
     assert verify(network[0], "-p", "simulated:wrong=Conv+Relu", "--no-optimize")["passed"]
+
+
+def test_a_failure_during_the_search_keeps_what_is_known(verify, network):
+    # Only a session that gives inner values too has a second download.
+    report = verify(network[0], "-p", "simulated:wrong=relu:fail=download:fail_at=2")
+    assert not report["values"][0]["comparison"]["agrees"]
+    assert "download" in report["interruption"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fault_is_found_in_a_random_split_of_a_random_graph(verify, seed):
+    rng = np.random.default_rng(seed)
+    names, nodes, constants = ["x"], [], {}
+    for i in range(40):
+        op = rng.choice(["MatMul", "Add", "Tanh", "Softmax", "Sub"])
+        constants[f"w{i}"] = random_array(rng, (4, 4)) / 2
+        second = {"MatMul": [f"w{i}"], "Add": [f"w{i}"], "Sub": [rng.choice(names[:-1] or ["w0"])]}
+        nodes.append(node(op, [names[-1], *second.get(op, [])], [f"v{i}"], f"n{i}"))
+        names.append(f"v{i}")
+    model = make_model(nodes, {"x": np.ones((4, 4), "f")}, constants=constants)
+    culprit, *on_cpu = (f"n{i}" for i in rng.permutation(40)[:15])
+    provider = f"simulated:delay=0:exclude_nodes={'+'.join(on_cpu)}:wrong={culprit}"
+    assert findings(verify(model, "-p", provider, "--inner")) == [("wrong", culprit)]
 
 
 def test_the_reference_may_be_any_provider(verify, network):
@@ -186,7 +209,7 @@ def test_saved_values_come_in_any_format(cli, verify, network):
     cli.write("test_data_set_0/input_0.pb", numpy_helper.from_array(values["x"]))
     cli.write("test_data_set_0/output_0.pb", numpy_helper.from_array(values["y"], "other"))
     cli.write("all.json", json.dumps({name: value.tolist() for name, value in values.items()}))
-    save(cli, "all.npz", **values, foreign=np.zeros(1))
+    save(cli, "all.npz", **values, w=np.zeros(1), foreign=np.zeros(1))
     for path, count in [("npy", 6), ("pb", 6), ("test_data_set_0", 1), ("all.json", 6)]:
         report = verify(model, "-e", path)
         assert [v["comparison"]["agrees"] for v in report["values"]] == [True] * count

@@ -93,6 +93,21 @@ def test_sessions_threads_and_processes_share_a_trace(trace, cli):
     assert len(events(trace, "Sin")) == len(runs)
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_adds_to_its_parents_trace(trace):
+    session = make_session(SINE, threads=1)
+    child = os.fork()
+    try:
+        for _ in range(200):
+            session.run(None, X)
+    finally:
+        if child == 0:
+            os._exit(0)
+    os.waitpid(child, 0)
+    pids = [run["pid"] for run in events(trace, "model_run")]
+    assert (pids.count(os.getpid()), pids.count(child)) == (200, 200)
+
+
 def test_a_later_process_starts_afresh_unless_the_path_has_its_id(cli):
     for path in ["one.json", "one.json", "each-%p.json", "each-%p.json"]:
         assert log_of(cli, TENON_PROFILE=path) == ""
