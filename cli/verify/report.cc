@@ -177,6 +177,7 @@ Json FindingJson(const Finding& finding, const Sessions& sessions) {
   constexpr const char* kKinds[] = {"wrong", "wrong_as_group", "drift", "largest_error",
                                     "nan",   "infinity"};
   std::vector<Json> nodes;
+  nodes.reserve(finding.region.nodes.size());
   for (const size_t index : finding.region.nodes) {
     nodes.push_back(NodeJson(sessions.graph().node(index), sessions));
   }
@@ -231,6 +232,7 @@ std::string ReportJson(const Report& report, const Sessions& sessions, const Inp
     values.push_back(Json::Object(members));
   }
   std::vector<Json> findings;
+  findings.reserve(report.findings.size());
   for (const Finding& finding : report.findings) findings.push_back(FindingJson(finding, sessions));
   return Json::Object(
              {{"model", report.model.path},
