@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -158,6 +159,15 @@ def test_a_program_builds_with_pkg_config(sdk):
     labels = json.loads((DIGITS.parent / "labels.json").read_text())
     assert sdk.run(program, DIGITS).startswith(f"digit {labels[0]},")
     assert sdk.pkg_config("--modversion", "tenon")[0] in sdk.tenon("--version")
+
+
+def test_pkg_configs_flags_survive_a_space_in_the_prefix(sdk, tmp_path):
+    prefix = shutil.copytree(sdk.prefix, tmp_path / "with a space")
+    query = ["pkg-config", "--cflags", "--libs", "tenon-plugin"]
+    flags = shlex.split(sdk.run(*query, PKG_CONFIG_PATH=prefix / "lib/pkgconfig"))
+    assert sum(str(prefix) in flag for flag in flags) == 2
+    (tmp_path / "tiny.c").write_text(GUIDE["tiny.c"])
+    sdk.run("cc", "-shared", "tiny.c", *flags, "-o", "libtenon_tiny.so", cwd=tmp_path)
 
 
 def check_guides_provider(sdk, folder, rng, providers, op, step):
