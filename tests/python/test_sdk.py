@@ -186,6 +186,9 @@ def test_the_guide_has_no_file_that_these_tests_leave_out():
 def test_the_guides_provider_in_cpp(sdk, rng):
     build = sdk.cmake(sdk.project("mini", GUIDE))
     check_guides_provider(sdk, build, rng, "mini", "Softsign", ("mini", "Softsign"))
+    cases = Path(onnx.__file__).parent / "backend/test/data/node"
+    arguments = ["--plugin", build / "libtenon_mini.so", "--cases", cases]
+    sdk.tenon("check-provider", "mini", *arguments, "--operators", "Softsign")
 
 
 @pytest.mark.parametrize("standard", ["c99", "c11"])
