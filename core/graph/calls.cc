@@ -33,7 +33,8 @@ Result<std::vector<Node>> Inline(Graph& graph, Node& call) {
                             .op_type = "Identity",
                             .opset = NewestOpset(""),
                             .inputs = {inner},
-                            .outputs = {static_cast<ValueId>(outer_ids.size())}});
+                            .outputs = {static_cast<ValueId>(outer_ids.size())},
+                            .expansion = call.expansion});
       inner = outer_ids.size();
       outer_ids.push_back(kNoValue);
     }

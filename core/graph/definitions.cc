@@ -63,9 +63,18 @@ int ChooseOpset(const std::vector<int>& ascending, int64_t opset) {
   return newer == ascending.begin() ? *newer : *(newer - 1);
 }
 
+void Mark(Node& node, const std::shared_ptr<const Expansion>& expansion) {
+  node.expansion = expansion;
+  for (Attribute& attribute : node.attributes) {
+    for (Graph& body : attribute.graphs) {
+      for (Node& inner : body.nodes) Mark(inner, expansion);
+    }
+  }
+}
+
 }  // namespace
 
-Result<bool> ExpandByDefinition(const Graph& graph, Node& node) {
+Result<bool> ExpandByDefinition(const Graph& graph, Node& node, Expansion expansion) {
   const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type, node.version, node.domain);
   if (schema == nullptr) return false;
   onnx::FunctionProto body;
@@ -87,6 +96,7 @@ Result<bool> ExpandByDefinition(const Graph& graph, Node& node) {
     body.add_opset_import()->set_version(22);
   }
   TENON_CHECK(ImportDefinition(body, node));
+  Mark(node, std::make_shared<const Expansion>(std::move(expansion)));
   return true;
 }
 

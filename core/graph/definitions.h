@@ -8,6 +8,7 @@
 namespace tenon::core {
 
 // Makes a resolved node of `graph` a call of its operator's body, and says whether there was one.
-Result<bool> ExpandByDefinition(const Graph& graph, Node& node);
+// The body's nodes remember `expansion`.
+Result<bool> ExpandByDefinition(const Graph& graph, Node& node, Expansion expansion);
 
 }  // namespace tenon::core

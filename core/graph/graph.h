@@ -90,6 +90,16 @@ struct Attribute {
   std::vector<DeclaredType> types;
 };
 
+// A node that no provider took, and that gave way to the nodes of its definition.
+struct Expansion {
+  std::string name;
+  std::string domain;
+  std::string op_type;
+  std::vector<std::string> refusers;
+  std::vector<std::string> reasons;        // One for each of those.
+  std::shared_ptr<const Expansion> outer;  // Set if the node was itself a part of a definition.
+};
+
 struct Node {
   std::string name;    // Never empty. An unnamed node is called after its first output.
   std::string domain;  // "" for ai.onnx.
@@ -104,6 +114,8 @@ struct Node {
   std::vector<ValueId> captures;
   // The node stands for the graph of its one attribute, which Resolve puts in its place.
   bool is_call = false;
+  // Set on the call of a definition, and on all the nodes within it.
+  std::shared_ptr<const Expansion> expansion;
   // Set on the core's own nodes, which no provider sees. See shape_values.h.
   std::shared_ptr<const ShapeFormula> formula;
 

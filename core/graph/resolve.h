@@ -31,12 +31,16 @@ using Folder = std::function<Result<std::vector<Value>>(Graph one_node_graph)>;
 // A node that left its graph.
 struct RemovedNode {
   RemovedNode(const Node& node, const char* why)
-      : name(node.name), domain(node.domain), op_type(node.op_type), fate(why) {}
+      : name(node.name), domain(node.domain), op_type(node.op_type), fate(why) {
+    // The names of a definition's own nodes are longer than that of its call.
+    if (node.expansion && node.expansion->name == name) expansion = node.expansion;
+  }
 
   std::string name;
   std::string domain;
   std::string op_type;
-  const char* fate;  // As TenonNodeReport's.
+  const char* fate;                            // As TenonNodeReport's.
+  std::shared_ptr<const Expansion> expansion;  // Set if it left because nobody took it.
 };
 
 struct ResolveOptions {

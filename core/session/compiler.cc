@@ -161,6 +161,11 @@ class Compiler {
       ExpectOperands(compiled.emplace_back(Begin(body)), node, wiring, step, outer.assembler);
       TENON_CHECK(AddSteps(body, compiled.back()));
     }
+    // The core reads a condition or a count itself.
+    for (size_t i = 0; i < (node.op_type == "If" ? 1 : wiring.own_inputs); ++i) {
+      ValueId& operand = step.inputs[i].value;
+      if (operand != kNoValue) operand = outer.assembler.InMemory(operand, kHostMemory);
+    }
     // What a Scan or a SequenceMap takes apart must be left where it is.
     const size_t first_whole = node.op_type == "Loop" ? wiring.own_inputs : node.inputs.size();
     for (size_t i = first_whole; i < step.inputs.size(); ++i) {

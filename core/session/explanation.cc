@@ -85,6 +85,9 @@ Explanation Explain(const Placement& placement, const Program& program,
   AddNodes(placement, program.providers, operators, kNoParent, explanation.nodes);
   for (const RemovedNode& node : removed) {
     explanation.nodes.push_back({node.name, node.domain, node.op_type, node.fate});
+    if (!node.expansion) continue;
+    explanation.nodes.back().refusers = node.expansion->refusers;
+    explanation.nodes.back().reasons = node.expansion->reasons;
   }
   AddSteps(program, kNoParent, "", explanation);
   for (const Listing& delivery : program.deliveries)

@@ -1,6 +1,7 @@
 #include "session/placement.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/log.h"
 #include "graph/control_flow.h"
@@ -36,6 +37,22 @@ class Selection final : public SelectCall {
   }
 };
 
+// What keeps a node off a provider also keeps the nodes of its definition off.
+bool Covers(const Exclusion& exclusion, const Node& node) {
+  for (const Expansion* whole = node.expansion.get(); whole; whole = whole->outer.get()) {
+    if (exclusion.Covers(whole->name, whole->domain, whole->op_type)) return true;
+  }
+  return exclusion.Covers(node.name, node.domain, node.op_type);
+}
+
+std::string ReasonsOf(const Expansion& refused) {
+  std::string reasons;
+  for (size_t i = 0; i < refused.refusers.size(); ++i) {
+    AppendItem(reasons, refused.refusers[i] + ": " + refused.reasons[i], "; ");
+  }
+  return reasons;
+}
+
 class Assigner {
  public:
   // Fills the placement's owners and refusals.
@@ -66,13 +83,15 @@ class Assigner {
   }
 
   // What each provider said of a node that nobody took.
-  std::string ReasonsFor(size_t node) const {
-    if (graph_.nodes[node].has_subgraphs()) return "no provider is offered subgraphs";
-    std::string reasons;
-    for (const auto& [provider, reason] : refusals_[node]) {
-      AppendItem(reasons, providers_[provider]->name() + ": " + reason, "; ");
+  Expansion RefusalsOf(size_t index) const {
+    const Node& node = graph_.nodes[index];
+    Expansion refused{node.name, node.domain, node.op_type};
+    refused.outer = node.expansion;
+    for (const auto& [provider, reason] : refusals_[index]) {
+      refused.refusers.push_back(providers_[provider]->name());
+      refused.reasons.push_back(reason);
     }
-    return reasons;
+    return refused;
   }
 
  private:
@@ -84,7 +103,7 @@ class Assigner {
     const Node& node = graph_.nodes[index];
     if (!IsLeft(index) || node.has_subgraphs()) return false;
     for (const Exclusion& exclusion : providers_[provider]->exclusions()) {
-      if (!exclusion.Covers(node.name, node.domain, node.op_type)) continue;
+      if (!Covers(exclusion, node)) continue;
       Refuse(index, provider, "kept off by the option " + exclusion.Describe());
       return false;
     }
@@ -182,8 +201,8 @@ class Placer {
   }
 
  private:
-  // The reasons, by the outputs of each node that nobody took.
-  using Refusals = std::map<std::vector<ValueId>, std::string>;
+  // By the outputs of each node that nobody took.
+  using Refusals = std::map<std::vector<ValueId>, Expansion>;
 
   Result<Refusals> Assign(Placement& placement) const {
     Assigner assigner(placement, providers_, operators_);
@@ -191,7 +210,7 @@ class Placer {
     Refusals refusals;
     for (size_t i = 0; i < placement.owners.size(); ++i) {
       if (placement.owners[i] != Owner{}) continue;
-      refusals[placement.graph.nodes[i].outputs] = assigner.ReasonsFor(i);
+      refusals[placement.graph.nodes[i].outputs] = assigner.RefusalsOf(i);
     }
     return refusals;
   }
@@ -203,15 +222,30 @@ class Placer {
     for (Node& node : graph.nodes) {
       const auto refusal = refusals.find(node.outputs);
       if (refusal == refusals.end()) continue;
-      const Result<bool> outcome = ExpandByDefinition(graph, node);
+      std::string reasons =
+          node.has_subgraphs() ? "no provider is offered subgraphs" : ReasonsOf(refusal->second);
+      const Result<bool> outcome = ExpandByDefinition(graph, node, refusal->second);
       expanded |= outcome.ok() && *outcome;
-      left.emplace_back(&node, refusal->second);
-      if (!outcome.ok()) AppendItem(left.back().second, outcome.status().message(), "; ");
+      if (!outcome.ok()) AppendItem(reasons, outcome.status().message(), "; ");
+      left.emplace_back(&node, std::move(reasons));
     }
     if (expanded) return true;
-    for (const auto& [node, reasons] : left)
-      left_[{node->op_type, reasons}].push_back(Label(*node));
+    for (const auto& [node, reasons] : left) NoteLeft(*node, reasons);
     return false;
+  }
+
+  // A part of a definition is reported as the model's own node, once.
+  void NoteLeft(const Node& node, const std::string& reasons) {
+    if (!node.expansion) return left_[{node.op_type, reasons}].push_back(Label(node));
+    std::shared_ptr<const Expansion> whole = node.expansion;
+    while (whole->outer) whole = whole->outer;
+    if (!reported_.insert(whole).second) return;
+    std::string all = ReasonsOf(*whole);
+    if (all != reasons) {
+      AppendItem(all, Format("in its definition, {}: {}", node.op_type, reasons), "; ");
+    }
+    left_[{whole->op_type, all}].push_back(
+        Label({.name = whole->name, .domain = whole->domain, .op_type = whole->op_type}));
   }
 
   // Notes what became of the nodes of `graph` when its shape arithmetic was extracted.
@@ -253,6 +287,7 @@ class Placer {
   size_t node_count_ = 0;
   // The labels of the nodes that have one operator and the same reasons.
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> left_;
+  std::set<std::shared_ptr<const Expansion>> reported_;
 };
 
 }  // namespace

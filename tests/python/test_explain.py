@@ -80,6 +80,14 @@ def test_a_model_that_runs_where_it_was_asked_to(cli, chain):
     assert cli.json("explain", chain, "--no-run", "--no-optimize")["fusions"] == []
 
 
+def test_a_node_that_nobody_took_keeps_its_refusals(cli):
+    model = parsed(cli, "g (float[2, 4] x) => (y) { y = MeanVarianceNormalization<axes = [1]>(x) }")
+    report = cli.json("explain", model, "-p", "simulated", "--no-run")
+    (whole,) = (n for n in report["nodes"] if n["name"] == "y")
+    assert whole["fate"] == "expanded"
+    assert [refusal["provider"] for refusal in whole["refusals"]] == ["simulated", "cpu"]
+
+
 def test_refusals_and_copies(cli, chain):
     arguments = ("explain", chain, "-p", "simulated:exclude_ops=Softmax")
     report = cli.json(*arguments, *QUICK)

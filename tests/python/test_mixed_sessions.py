@@ -186,6 +186,16 @@ def test_only_a_branch_on_the_cpu_needs_copies(simulator, timing):
     check(session, BRANCH, c=True, x=X + 1)
 
 
+def test_a_condition_from_the_device_has_a_copy_step(simulator):
+    model = parse("""(bool c, float[3] x) => (y) {
+      d = Not(c)
+      y = If(d) <then_branch = t () => (p) { p = Abs(x) }, else_branch = e () => (q) { q = Neg(x) }>
+    }""")
+    session = simulator.load(model, lazy=True)
+    assert copies_of_run(simulator, session, model, c=True, x=X) == (2, 2)
+    assert [step.name for step in session.steps()].count("CopyToHost") == 2
+
+
 @pytest.mark.parametrize(("other_branch", "skipped"), [("Neg(z)", 2), ("Neg(x)", 1)])
 def test_bodies_share_the_copy_of_an_input(simulator, other_branch, skipped):
     model = parse(f"""(bool c, float[3] x, float[3] z) => (y) {{
@@ -264,6 +274,17 @@ def test_operators_and_nodes_are_kept_off_a_provider(simulator, options, on_cpu)
     check(session, NAMED, x=X)
 
 
+# Nobody takes this node whole, so it runs as its definition.
+DEFINED = parse('(float[3] x) => (y) { ["norm"] y = MeanVarianceNormalization<axes = [0]>(x) }')
+
+
+def test_the_definition_of_an_excluded_operator_is_kept_off_too(simulator):
+    assert not nodes_on(simulator.load(DEFINED), "cpu")
+    session = simulator.load(DEFINED, exclude_ops="MeanVarianceNormalization")
+    assert nodes_on(session, "cpu")
+    assert not nodes_on(session, "simulated")
+
+
 def test_providers_are_asked_in_the_order_given(simulator):
     session = simulator.load(NAMED, ("cpu", {"exclude_ops": "Cos"}), simulator.provider())
     assert nodes_on(session, "simulated") == {"/layer1/cos"}
@@ -286,8 +307,9 @@ def test_a_provider_that_takes_everything_needs_no_fallback(simulator, model):
         (NAMED, {"share": 0}, "not in the device's share"),
         (LOOP, {"exclude_nodes": "t"}, 'Add "t".*exclude_nodes'),
         (BRANCH, {"exclude_ops": "Neg"}, 'Neg "q"'),
+        (DEFINED, {"exclude_ops": "Sqrt"}, 'Normalization "norm".*definition, Sqrt.*exclude_ops'),
     ],
-    ids=["excluded", "refused", "in a loop", "in a branch"],
+    ids=["excluded", "refused", "in a loop", "in a branch", "in a definition"],
 )
 def test_a_forbidden_fallback_names_the_node_and_the_reason(simulator, model, options, message):
     with pytest.raises(tenon.Error, match=message) as failure:
