@@ -93,12 +93,19 @@ class Partition {
     if (request == nullptr) {
       TENON_TRY(request, model_->NewRequest());
     }
+    Status status = Run(*request, run);
+    // A request that has failed keeps some of that run's shapes, and spoils the next.
+    if (!status.ok()) request.reset();
+    return status;
+  }
+
+  Status Run(Request& request, RunContext& run) const {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       TenonValue input = *run.input(i).raw();
       TENON_CHECK(Narrow(inputs_[i], input, run));
-      TENON_CHECK(request->SetInput(i, Tensor(&input)));
+      TENON_CHECK(request.SetInput(i, Tensor(&input)));
     }
-    return shapes_from_run() ? RunAndCopy(*request, run) : RunInPlace(*request, run);
+    return shapes_from_run() ? RunAndCopy(request, run) : RunInPlace(request, run);
   }
 
   // OpenVINO would turn each of these into an int32, whatever it holds, and go on.

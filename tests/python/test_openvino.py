@@ -125,6 +125,17 @@ def test_a_failed_run_is_an_error_and_the_next_one_works(threads):
     check(session, model, {"a": np.ones(3, np.float32), "b": np.ones(1, np.float32)})
 
 
+def test_a_failed_product_does_not_spoil_the_next(rng):
+    model = parse("(float[i, j, k] a, float[l, m, n] b) => (y) { y = MatMul(a, b) }")
+    session = load(model)
+    a, b = rng.random((2, 3, 4), np.float32), rng.random((2, 4, 3), np.float32)
+    for wrong in (a, b[:, :2], rng.random((3, 4, 3), np.float32)):
+        check(session, model, {"a": a, "b": b})
+        with pytest.raises(tenon.Error, match="OpenVINO"):
+            session.run(None, {"a": a, "b": wrong})
+    check(session, model, {"a": a, "b": b})
+
+
 X = np.float32([3, 1, 3, 2, 3, 1])
 
 
