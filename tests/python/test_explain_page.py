@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import shutil
 import subprocess
 from html.parser import HTMLParser
 from itertools import pairwise
@@ -96,8 +95,6 @@ def test_the_page_allows_only_its_own_script_and_style(cli, awkward):
 @pytest.fixture
 def pictures(cli, build_dir):
     """Lays out reports with the page's own scripts, and has explain_layout.js check them."""
-    if not shutil.which("node"):
-        pytest.skip("the page's scripts need Node.js to run outside a browser")
     cli.environment["TENON_PLUGIN_PATH"] = str(build_dir / "tests/plugins")
     folder = HERE.parents[1] / "cli/explain/page"
     files = [folder / f"{name}.js" for name in ("graph", "groups", "layout", "words")]

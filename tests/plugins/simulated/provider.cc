@@ -93,6 +93,7 @@ Result<std::unique_ptr<plugin::Provider>> Create(const OptionValues& options) {
     return InvalidArgument("option \"device\": expected 0 to {}, found {}", kDeviceCount - 1,
                            device);
   }
+  if (Number(options, "delay") < 0) return InvalidArgument("option \"delay\" is negative");
   const std::string& log = options.at("log");
   const auto monitor =
       std::make_shared<Monitor>(log, options.at("fail"), Number(options, "fail_at"));
