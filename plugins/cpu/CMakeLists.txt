@@ -13,11 +13,11 @@ tenon_add_plugin(cpu SOURCES
   ops/bits.cc
   ops/cast.cc
   ops/conv.cc
+  ops/conv_transpose.cc
   ops/cumulative.cc
+  ops/deform_conv.cc
   ops/determinant.cc
   ops/einsum.cc
-  ops/conv_transpose.cc
-  ops/deform_conv.cc
   ops/elementwise.cc
   ops/embedding.cc
   ops/functions.cc
@@ -25,13 +25,13 @@ tenon_add_plugin(cpu SOURCES
   ops/fused_products.cc
   ops/gather.cc
   ops/generate.cc
-  ops/group_query_attention.cc
-  ops/indices.cc
   ops/grid_sample.cc
+  ops/group_query_attention.cc
   ops/image_normalization.cc
-  ops/linear_attention.cc
+  ops/indices.cc
   ops/integer_conv.cc
   ops/integer_products.cc
+  ops/linear_attention.cc
   ops/logic.cc
   ops/low_bit_products.cc
   ops/matmul.cc
@@ -54,22 +54,19 @@ tenon_add_plugin(cpu SOURCES
   ops/recurrent.cc
   ops/recurrent_weights.cc
   ops/reduce.cc
+  ops/regions.cc
+  ops/resize.cc
   ops/rotary.cc
   ops/scatter.cc
-  ops/resize.cc
   ops/sequences.cc
   ops/signal.cc
   ops/softmax.cc
   ops/sort.cc
-  ops/regions.cc
-  ops/resize.cc
-  ops/sequences.cc
-  ops/softmax.cc
   ops/suppression.cc
-  ops/unpool.cc
   ops/text/ngrams.cc
   ops/text/patterns.cc
   ops/text/strings.cc
+  ops/unpool.cc
   ops/walk.cc
   plugin.cc
   product_fusions.cc

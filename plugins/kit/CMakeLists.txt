@@ -3,11 +3,11 @@ add_library(tenon_kit STATIC
   activation.cc
   adapt.cc
   attention_fusion.cc
+  column.cc
   einsum.cc
+  forest.cc
   fused_conv.cc
   fused_spellings.cc
-  column.cc
-  forest.cc
   fusions.cc
   graph.cc
   group_query.cc
@@ -15,10 +15,10 @@ add_library(tenon_kit STATIC
   matcher.cc
   op_table.cc
   products.cc
-  recurrent.cc
-  resize.cc
   quantization.cc
   quantized_operators.cc
+  recurrent.cc
+  resize.cc
   schema.cc
   shapes.cc
   small_floats.cc
