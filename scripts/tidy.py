@@ -17,8 +17,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-CLANG = "clang-19"
-CLANG_TIDY = "clang-tidy-19"
+# From version 22 on, clang-tidy passes over system headers, which halves its time.
+CLANG = "clang-22"
+CLANG_TIDY = "clang-tidy-22"
 
 # A build holds only its own architecture's kernels. The others are known by a word in their names.
 INSTRUCTION_SET_FLAGS = {

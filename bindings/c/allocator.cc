@@ -10,11 +10,8 @@ namespace {
 
 struct TenonsAllocator : OrtAllocator {
   explicit TenonsAllocator(std::shared_ptr<core::Allocator> allocator)
-      : OrtAllocator{.version = ORT_API_VERSION,
-                     .Alloc = Give,
-                     .Free = Take,
-                     .Info = Tell,
-                     .Reserve = Give},
+      : OrtAllocator{
+            .version = ORT_API_VERSION, .Alloc = Give, .Free = Take, .Info = Tell, .Reserve = Give},
         core(std::move(allocator)),
         memory(MemoryInfoOf(core->location())) {}
 

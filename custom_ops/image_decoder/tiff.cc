@@ -18,7 +18,7 @@ constexpr tmsize_t kLargestBuffer = tmsize_t{1} << 30;
 struct Complaint {
   static int OnError(TIFF* /*tiff*/, void* state, const char* /*module*/, const char* pattern,
                      va_list arguments) {
-    char(&text)[kSize] = static_cast<Complaint*>(state)->text;
+    char (&text)[kSize] = static_cast<Complaint*>(state)->text;
     if (*text == '\0') std::vsnprintf(text, kSize, pattern, arguments);
     return 1;  // Keeps it from the handler that prints.
   }

@@ -194,7 +194,7 @@ def test_the_guides_provider_in_cpp(sdk, rng):
 @pytest.mark.parametrize("standard", ["c99", "c11"])
 def test_the_guides_provider_in_plain_c_with_another_compiler(sdk, rng, standard):
     folder = sdk.project(f"tiny_{standard}", GUIDE)
-    compiler = ["clang-19", f"-std={standard}", *STRICT_C, "-Wno-unused-parameter"]
+    compiler = ["clang-22", f"-std={standard}", *STRICT_C, "-Wno-unused-parameter"]
     sdk.compile(compiler, folder / "tiny.c", "tenon-plugin", folder / "libtenon_tiny.so", "-shared")
     check_guides_provider(sdk, folder, rng, "tiny", "Relu", ("tiny", "Relu"))
     (plugins,) = sdk.pkg_config("--variable=plugindir", "tenon-plugin")
@@ -203,7 +203,7 @@ def test_the_guides_provider_in_plain_c_with_another_compiler(sdk, rng, standard
 
 def test_the_guides_provider_with_a_device_and_a_compiler(sdk, rng):
     folder = sdk.project("acme", GUIDE | {"acme.h": acme.HEADER})
-    compiler = ["clang++-19", "-std=c++20", f"-I{folder}"]
+    compiler = ["clang++-22", "-std=c++20", f"-I{folder}"]
     plugin = folder / "libtenon_acme.so"
     sdk.compile(compiler, folder / "acme.cc", "tenon-plugin", plugin, "-shared")
     exported = sdk.run("nm", "-D", "--defined-only", "--format=just-symbols", plugin)
