@@ -1,7 +1,7 @@
 // tenon bench
 #include <algorithm>
-#include <cinttypes>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 
 #include "commands.h"
@@ -53,8 +53,9 @@ std::optional<int64_t> PeakMemory() {
   std::optional<int64_t> peak;
   char line[256];
   while (std::fgets(line, sizeof line, status) != nullptr) {
-    int64_t kib = 0;
-    if (std::sscanf(line, "VmHWM: %" SCNd64, &kib) == 1) peak = kib * 1024;
+    constexpr std::string_view kKey = "VmHWM:";
+    if (!std::string_view(line).starts_with(kKey)) continue;
+    peak = std::strtoll(line + kKey.size(), nullptr, 10) * 1024;
   }
   std::fclose(status);
   return peak;

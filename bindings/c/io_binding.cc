@@ -136,6 +136,7 @@ Status GetBoundOutputValues(const OrtIoBinding* binding, OrtAllocator* allocator
   *values = nullptr;
   *count = 0;
   std::vector<std::unique_ptr<OrtValue>> handles;
+  handles.reserve(binding->outputs.size());
   for (const Entry& output : binding->outputs) {
     handles.push_back(std::make_unique<OrtValue>(output.value));
   }

@@ -9,8 +9,8 @@ namespace tenon::core {
 
 // One entry of the option exclude_ops or exclude_nodes. In its text, * stands for any characters.
 struct Exclusion {
-  static constexpr std::string_view kOperatorsOption = "exclude_ops";
-  static constexpr std::string_view kNodesOption = "exclude_nodes";
+  static constexpr const char* kOperatorsOption = "exclude_ops";
+  static constexpr const char* kNodesOption = "exclude_nodes";
 
   std::string_view option;  // One of the two above.
   std::string pattern;

@@ -33,8 +33,8 @@ Result<std::string> CheckedValue(const TenonOption& option, const std::string& v
 // The options that every provider has, and that the host reads itself.
 constexpr TenonOption kHostOptions[] = {
     {.name = "fallback", .type = TENON_OPTION_BOOL, .default_value = "true"},
-    {.name = Exclusion::kOperatorsOption.data(), .default_value = ""},
-    {.name = Exclusion::kNodesOption.data(), .default_value = ""},
+    {.name = Exclusion::kOperatorsOption, .default_value = ""},
+    {.name = Exclusion::kNodesOption, .default_value = ""},
 };
 
 // One value for each of the factory's options, and then for each of the host's.

@@ -72,6 +72,7 @@ class ReadyNodes {
 std::vector<Partition> PartitionGraph(const Graph& graph, const std::vector<Owner>& owners,
                                       const Providers& providers) {
   std::vector<bool> computes_shapes;
+  computes_shapes.reserve(owners.size());
   for (const Owner& owner : owners) {
     computes_shapes.push_back(!StandsAlone(owner) && providers[owner.provider]->computes_shapes());
   }

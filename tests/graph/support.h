@@ -73,7 +73,8 @@ inline std::string Operators(const Graph& graph) {
 
 template <class T>
 std::vector<T> Elements(const Value& tensor) {
-  return {tensor.data<T>(), tensor.data<T>() + tensor.byte_size() / sizeof(T)};
+  const size_t count = tensor.byte_size() / sizeof(T);
+  return {tensor.data<T>(), tensor.data<T>() + count};
 }
 
 }  // namespace tenon::core

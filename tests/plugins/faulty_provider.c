@@ -57,10 +57,10 @@ static size_t CountOf(const TenonValue* tensor) {
 static size_t Least(size_t a, size_t b) { return a < b ? a : b; }
 
 /* Faults that would damage an ordinary run show only in a buffer that the check has filled. */
-static int IsFilledByTheCheck(const float* output) { return memcmp(output, "ZZZZ", 4) == 0; }
+static int IsFilledByTheCheck(const void* output) { return memcmp(output, "ZZZZ", 4) == 0; }
 
 static const float* InputAsMisread(Session* session, const float* x, size_t count) {
-  if (Has(session, "aligned-loads")) return x - (uintptr_t)x % 16 / sizeof *x;
+  if (Has(session, "aligned-loads")) return (const float*)((const char*)x - (uintptr_t)x % 16);
   if (Has(session, "shared-scratch")) {
     memcpy(session->scratch, x, count * sizeof *x);
     usleep(2000);

@@ -2,6 +2,7 @@
 // docs/writing-operators.md quotes it.
 #include <tenon/plugin/library.h>
 
+#include <cmath>
 #include <stdexcept>
 
 namespace {
@@ -22,7 +23,7 @@ Operator Scale(const char* op_type, int32_t version, const char* provider, float
         const auto y = run.output<float>(0);
         const float factor = run.attribute<float>("factor");
         return run.pool().For(std::ssize(x), [&](int64_t i, int64_t) {
-          if (x[i] != x[i]) throw std::domain_error("met a NaN");
+          if (std::isnan(x[i])) throw std::domain_error("met a NaN");
           y[i] = factor * x[i] + added;
         });
       });

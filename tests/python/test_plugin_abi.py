@@ -63,7 +63,7 @@ def test_a_provider_that_breaks_the_rules_gets_an_error(monkeypatch, fault, mess
 @pytest.mark.parametrize(
     ("provider", "message"),
     [
-        ("tpu", r'"tpu" is not installed.*Installed providers: plain, .*simulated, .*cpu'),
+        ("tpu", r'"tpu" is not installed.*Installed providers: .*plain, .*simulated, .*cpu'),
         (
             ("simulated", {"colour": "red"}),
             'unknown option "colour"; its options are: device .*, share',
