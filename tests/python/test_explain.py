@@ -81,7 +81,9 @@ def test_a_model_that_runs_where_it_was_asked_to(cli, chain):
 
 
 def test_a_node_that_nobody_took_keeps_its_refusals(cli):
-    model = parsed(cli, "g (float[2, 4] x) => (y) { y = MeanVarianceNormalization<axes = [1]>(x) }")
+    model = parsed(
+        cli, "g (float[2, 4] x, int64[2] t) => (y) { y = NegativeLogLikelihoodLoss(x, t) }"
+    )
     report = cli.json("explain", model, "-p", "simulated", "--no-run")
     (whole,) = (n for n in report["nodes"] if n["name"] == "y")
     assert whole["fate"] == "expanded"

@@ -275,12 +275,14 @@ def test_operators_and_nodes_are_kept_off_a_provider(simulator, options, on_cpu)
 
 
 # Nobody takes this node whole, so it runs as its definition.
-DEFINED = parse('(float[3] x) => (y) { ["norm"] y = MeanVarianceNormalization<axes = [0]>(x) }')
+DEFINED = parse("""(float[2, 3] x, int64[2] labels) => (y) {
+  ["loss"] y = NegativeLogLikelihoodLoss(x, labels)
+}""")
 
 
 def test_the_definition_of_an_excluded_operator_is_kept_off_too(simulator):
     assert not nodes_on(simulator.load(DEFINED), "cpu")
-    session = simulator.load(DEFINED, exclude_ops="MeanVarianceNormalization")
+    session = simulator.load(DEFINED, exclude_ops="NegativeLogLikelihoodLoss")
     assert nodes_on(session, "cpu")
     assert not nodes_on(session, "simulated")
 
@@ -307,7 +309,7 @@ def test_a_provider_that_takes_everything_needs_no_fallback(simulator, model):
         (NAMED, {"share": 0}, "not in the device's share"),
         (LOOP, {"exclude_nodes": "t"}, 'Add "t".*exclude_nodes'),
         (BRANCH, {"exclude_ops": "Neg"}, 'Neg "q"'),
-        (DEFINED, {"exclude_ops": "Sqrt"}, 'Normalization "norm".*definition, Sqrt.*exclude_ops'),
+        (DEFINED, {"exclude_ops": "Neg"}, 'Loss "loss".*definition, Neg.*exclude_ops'),
     ],
     ids=["excluded", "refused", "in a loop", "in a branch", "in a definition"],
 )
