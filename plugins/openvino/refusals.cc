@@ -98,6 +98,13 @@ bool ResizesBatchOrChannels(const Node& node) {
   return differs(0) || differs(1);
 }
 
+bool HasFreeAxis(const Node& node, int64_t fallback) {
+  const Dims shape = node.input_shape(0);
+  const int64_t axis = node.Int("axis", fallback);
+  return axis >= -std::ssize(shape) && axis < std::ssize(shape) &&
+         shape[axis < 0 ? axis + std::ssize(shape) : axis] < 0;
+}
+
 struct Rule {
   std::string_view operators;
   bool (*applies)(const Node&);
@@ -131,7 +138,9 @@ constexpr Rule kRules[] = {
        return IsHalf(n.output_type()) && n.input_type() != n.output_type() && n.Feeds("Cast");
      },
      "skips the rounding of a cast to 16 bits that is cast again"},
-    {"DFT", [](const Node& n) { return n.Varies(2); }, "ignores an axis that is no constant"},
+    {"DFT",
+     [](const Node& n) { return n.version() >= 20 && (n.Has(2) || n.input_shape(0).size() != 3); },
+     "takes axis 1 whatever the input says"},
     {"DFT", [](const Node& n) { return n.Int("onesided") != 0; }, "gets a one-sided DFT wrong"},
     {"DynamicQuantizeLinear", [](const Node&) { return true; }, "rounds ties otherwise"},
     {"GRU LSTM RNN", [](const Node& n) { return n.IsReadBy(n.input(0), "Transpose"); },
@@ -145,6 +154,9 @@ constexpr Rule kRules[] = {
               (IsOneOf(NameOf(n.output_type()), "int8 uint8") && (n.Varies(1) || n.Varies(2)));
      },
      "rounds ties otherwise"},
+    {"DequantizeLinear QuantizeLinear",
+     [](const Node& n) { return ElementCount(n.input_shape(1)) != 1 && HasFreeAxis(n, 1); },
+     "misplaces the scales of an axis whose size varies"},
     {"ReduceMax ReduceMin",
      [](const Node& n) { return std::ranges::count(n.input_shape(0), 0) > 0; },
      "gives a finite number for an empty tensor"},
@@ -179,6 +191,10 @@ constexpr Rule kRules[] = {
     {"Slice",
      [](const Node& n) { return (n.Varies(3) || n.Varies(4)) && !(n.Varies(1) && n.Varies(2)); },
      "crashes on constant bounds with axes or steps that vary"},
+    {"Split", [](const Node& n) { return n.Int("num_outputs") != 0 && HasFreeAxis(n, 0); },
+     "splits an axis whose size varies only into equal parts"},
+    {"Unique", [](const Node& n) { return !IsFixed(n.input_shape(0)); },
+     "repeats its last result for an empty tensor"},
     {"Tile", [](const Node& n) { return n.Varies(1); },
      "may leave the output unwritten when the repeats are no constant"},
 };

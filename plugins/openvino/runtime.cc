@@ -3,8 +3,10 @@
 #include <tenon/plugin/onnx_model.h>
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <map>
+#include <mutex>
 #include <openvino/core/graph_util.hpp>
 #include <openvino/frontend/manager.hpp>
 #include <openvino/op/add.hpp>
@@ -89,10 +91,18 @@ ov::Tensor Borrow(plugin::Tensor tensor) {
   return {TypeOf(tensor.type()), shape, tensor.raw()->data};
 }
 
+// A run that fails on its shapes leaves them in the nodes before the one that failed, and all
+// requests of a compiled model share those. Later runs would then fail, or give garbage.
+struct Instance {
+  ov::CompiledModel model;
+  std::atomic<bool> is_spoiled = false;
+};
+
 class InferRequest final : public Request {
  public:
-  InferRequest(ov::CompiledModel model, bool on_this_thread)
-      : model_(std::move(model)),
+  InferRequest(std::shared_ptr<Instance> instance, bool on_this_thread)
+      : instance_(std::move(instance)),
+        model_(instance_->model),
         request_(model_.create_infer_request()),
         on_this_thread_(on_this_thread) {}
 
@@ -103,7 +113,7 @@ class InferRequest final : public Request {
     return Set(model_.outputs()[index], tensor);
   }
   Status Run() override {
-    return Catching([&] {
+    Status status = Catching([&] {
       if (on_this_thread_) {
         request_.infer();
       } else {
@@ -112,7 +122,10 @@ class InferRequest final : public Request {
       }
       return Status();
     });
+    if (!status.ok()) is_to_blame_ = !instance_->is_spoiled.exchange(true);
+    return status;
   }
+  bool IsSuspect() const override { return instance_->is_spoiled && !is_to_blame_; }
   Shape OutputShape(size_t index) override {
     const ov::Shape shape = Output(index).get_shape();
     return {shape.begin(), shape.end()};
@@ -128,28 +141,46 @@ class InferRequest final : public Request {
   }
   ov::Tensor Output(size_t index) { return request_.get_tensor(model_.outputs()[index]); }
 
-  ov::CompiledModel model_;
+  std::shared_ptr<Instance> instance_;
+  ov::CompiledModel& model_;
   ov::InferRequest request_;
   bool on_this_thread_;
+  bool is_to_blame_ = false;
 };
 
 class Compiled final : public CompiledModel {
  public:
   // Where the CPU device has one thread, infer() drops its errors and leaves the outputs unwritten.
   // Handing the run to OpenVINO's own thread brings them back.
-  Compiled(ov::CompiledModel model, bool is_cpu)
-      : model_(std::move(model)),
-        on_this_thread_(is_cpu && model_.get_property(ov::inference_num_threads) > 1) {}
+  Compiled(const ov::CompiledModel& model, std::string device, ov::AnyMap settings)
+      : device_(std::move(device)),
+        settings_(std::move(settings)),
+        on_this_thread_(device_ == "CPU" && model.get_property(ov::inference_num_threads) > 1),
+        instance_(std::make_shared<Instance>(model)) {}
 
-  Result<std::unique_ptr<Request>> NewRequest() const override {
+  Result<std::unique_ptr<Request>> NewRequest() override {
     return Catching([&]() -> Result<std::unique_ptr<Request>> {
-      return std::make_unique<InferRequest>(model_, on_this_thread_);
+      const std::lock_guard lock(mutex_);
+      if (instance_->is_spoiled) instance_ = std::make_shared<Instance>(CleanCopy());
+      return std::make_unique<InferRequest>(instance_, on_this_thread_);
     });
   }
 
  private:
-  ov::CompiledModel model_;
-  bool on_this_thread_;
+  // By way of its export, so that the original model need not be kept. Only the CPU device is known
+  // to need it.
+  ov::CompiledModel CleanCopy() const {
+    if (device_ != "CPU") return instance_->model;
+    std::stringstream bytes;
+    instance_->model.export_model(bytes);
+    return Core().import_model(bytes, device_, settings_);
+  }
+
+  const std::string device_;
+  const ov::AnyMap settings_;
+  const bool on_this_thread_;
+  std::mutex mutex_;
+  std::shared_ptr<Instance> instance_;
 };
 
 // Among equal elements ONNX takes the first, which OpenVINO does only when it is told to.
@@ -346,10 +377,12 @@ class DeviceTarget final : public Target {
           model->outputs().size() != partition.output_count) {
         return Fail(ErrorCode::kFailed, "OpenVINO changed the partition's inputs or outputs");
       }
-      ov::AnyMap settings = Settings(options_.threads > 0 ? options_.threads : session_threads);
-      if (!options_.cache.empty()) settings[ov::cache_dir.name()] = options_.cache;
-      return std::make_unique<Compiled>(Core().compile_model(model, name_, settings),
-                                        name_ == "CPU");
+      const ov::AnyMap settings =
+          Settings(options_.threads > 0 ? options_.threads : session_threads);
+      ov::AnyMap with_cache = settings;
+      if (!options_.cache.empty()) with_cache[ov::cache_dir.name()] = options_.cache;
+      return std::make_unique<Compiled>(Core().compile_model(model, name_, with_cache), name_,
+                                        settings);
     });
   }
 

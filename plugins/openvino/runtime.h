@@ -23,7 +23,10 @@ class Request {
   virtual ~Request() = default;
   virtual Status SetInput(size_t index, plugin::Tensor tensor) = 0;
   virtual Status SetOutput(size_t index, plugin::OutputTensor tensor) = 0;
+  // After a failure the request is of no more use.
   virtual Status Run() = 0;
+  // Whether another request's failure may have spoiled what this one computes. A new one is clean.
+  virtual bool IsSuspect() const = 0;
   // After a run. The elements last until the next one.
   virtual Shape OutputShape(size_t index) = 0;
   virtual const void* OutputData(size_t index) = 0;
@@ -33,7 +36,7 @@ class Request {
 class CompiledModel {
  public:
   virtual ~CompiledModel() = default;
-  virtual Result<std::unique_ptr<Request>> NewRequest() const = 0;
+  virtual Result<std::unique_ptr<Request>> NewRequest() = 0;
 };
 
 // A device, or several, with the settings that the options ask for.

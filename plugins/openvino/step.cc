@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "openvino/integers.h"
+#include "openvino/words.h"
 
 namespace tenon::openvino {
 namespace {
@@ -67,6 +68,9 @@ class Partition {
     for (const TenonValueInfo* input : plugin::Inputs(graph)) {
       inputs_.push_back({input->name, integers.MayClamp(*input)});
     }
+    is_recurrent_ = std::ranges::any_of(plugin::Nodes(graph), [](const TenonNode* node) {
+      return IsOneOf(node->op_type, "GRU LSTM RNN");
+    });
   }
 
   bool shapes_from_run() const { return !output_sizes_; }
@@ -89,23 +93,38 @@ class Partition {
   };
 
   Status Run(RunContext& run) const {
+    constexpr int kAttempts = 4;
     std::unique_ptr<Request>& request = run.frame_state<Frame>().request;
-    if (request == nullptr) {
-      TENON_TRY(request, model_->NewRequest());
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+      if (request == nullptr || request->IsSuspect()) {
+        TENON_TRY(request, model_->NewRequest());
+      }
+      TENON_CHECK(Bind(*request, run));
+      Status status = request->Run();
+      if (request->IsSuspect()) continue;
+      if (status.ok())
+        return shapes_from_run() ? CopyOutputs(*request, run) : CheckOutputs(*request, run);
+      request.reset();
+      return status;
     }
-    Status status = Run(*request, run);
-    // A request that has failed keeps some of that run's shapes, and spoils the next.
-    if (!status.ok()) request.reset();
-    return status;
+    return Fail(ErrorCode::kFailed, "other runs failed during each of {} attempts at this one",
+                kAttempts);
   }
 
-  Status Run(Request& request, RunContext& run) const {
+  Status Bind(Request& request, RunContext& run) const {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       TenonValue input = *run.input(i).raw();
+      if (is_recurrent_ && run.input(i).element_count() == 0) {
+        return InvalidArgument("\"{}\" is empty, at which OpenVINO's recurrent layers crash",
+                               inputs_[i].name);
+      }
       TENON_CHECK(Narrow(inputs_[i], input, run));
       TENON_CHECK(request.SetInput(i, Tensor(&input)));
     }
-    return shapes_from_run() ? RunAndCopy(request, run) : RunInPlace(request, run);
+    for (size_t i = 0; !shapes_from_run() && i < run.output_count(); ++i) {
+      TENON_CHECK(request.SetOutput(i, run.output(i)));
+    }
+    return {};
   }
 
   // OpenVINO would turn each of these into an int32, whatever it holds, and go on.
@@ -123,10 +142,7 @@ class Partition {
     return {};
   }
 
-  static Status RunInPlace(Request& request, RunContext& run) {
-    for (size_t i = 0; i < run.output_count(); ++i)
-      TENON_CHECK(request.SetOutput(i, run.output(i)));
-    TENON_CHECK(request.Run());
+  static Status CheckOutputs(Request& request, RunContext& run) {
     for (size_t i = 0; i < run.output_count(); ++i) {
       const Shape shape = request.OutputShape(i);
       if (SameShape(shape, run.output(i).shape())) continue;
@@ -136,8 +152,7 @@ class Partition {
     return {};
   }
 
-  static Status RunAndCopy(Request& request, RunContext& run) {
-    TENON_CHECK(request.Run());
+  static Status CopyOutputs(Request& request, RunContext& run) {
     for (size_t i = 0; i < run.output_count(); ++i) {
       TENON_TRY(const plugin::OutputTensor output, run.AllocateOutput(i, request.OutputShape(i)));
       if (output.byte_size() > 0)
@@ -149,6 +164,7 @@ class Partition {
   std::unique_ptr<CompiledModel> model_;
   std::vector<Input> inputs_;
   std::optional<OutputSizes> output_sizes_;
+  bool is_recurrent_;
 };
 
 }  // namespace

@@ -125,15 +125,29 @@ def test_a_failed_run_is_an_error_and_the_next_one_works(threads):
     check(session, model, {"a": np.ones(3, np.float32), "b": np.ones(1, np.float32)})
 
 
-def test_a_failed_product_does_not_spoil_the_next(rng):
-    model = parse("(float[i, j, k] a, float[l, m, n] b) => (y) { y = MatMul(a, b) }")
-    session = load(model)
-    a, b = rng.random((2, 3, 4), np.float32), rng.random((2, 4, 3), np.float32)
-    for wrong in (a, b[:, :2], rng.random((3, 4, 3), np.float32)):
-        check(session, model, {"a": a, "b": b})
+BEFORE_FAILURE = parse("""(float[i, j] a, float[k, l] b) => (y) {
+  c = Softmax(a)  y = MatMul(c, b)
+}""")
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_failed_run_leaves_no_shape_in_the_nodes_before_it(rng, threads):
+    session = load(BEFORE_FAILURE, threads)
+    a, b = rng.random((2, 3), np.float32), rng.random((3, 4), np.float32)
+    for wrong in (b, a.T):
+        check(session, BEFORE_FAILURE, {"a": a, "b": b})
         with pytest.raises(tenon.Error, match="OpenVINO"):
-            session.run(None, {"a": a, "b": wrong})
-    check(session, model, {"a": a, "b": b})
+            session.run(None, {"a": wrong, "b": b})
+    check(session, BEFORE_FAILURE, {"a": a, "b": b})
+
+
+def test_an_empty_batch_does_not_crash_a_recurrent_layer(rng):
+    model = parse("""(float[2, n, 2] x, float[1, 9, 2] w, float[1, 9, 3] r) => (y) {
+      y = GRU<hidden_size = 3>(x, w, r)
+    }""")
+    feeds = {"w": rng.random((1, 9, 2), np.float32), "r": rng.random((1, 9, 3), np.float32)}
+    with pytest.raises(tenon.Error, match='"x" is empty'):
+        load(model).run(None, {"x": np.zeros((2, 0, 2), np.float32), **feeds})
 
 
 X = np.float32([3, 1, 3, 2, 3, 1])
