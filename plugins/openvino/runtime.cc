@@ -377,8 +377,13 @@ class DeviceTarget final : public Target {
           model->outputs().size() != partition.output_count) {
         return Fail(ErrorCode::kFailed, "OpenVINO changed the partition's inputs or outputs");
       }
-      const ov::AnyMap settings =
-          Settings(options_.threads > 0 ? options_.threads : session_threads);
+      ov::AnyMap settings = Settings(options_.threads > 0 ? options_.threads : session_threads);
+      if (name_ == "CPU") {
+        // Without these, a model that was imported or cached exports what cannot be imported.
+        const auto unchanged = [](const std::string& text) { return text; };
+        settings.insert(
+            ov::cache_encryption_callbacks(ov::EncryptionCallbacks{unchanged, unchanged}));
+      }
       ov::AnyMap with_cache = settings;
       if (!options_.cache.empty()) with_cache[ov::cache_dir.name()] = options_.cache;
       return std::make_unique<Compiled>(Core().compile_model(model, name_, with_cache), name_,

@@ -130,9 +130,11 @@ BEFORE_FAILURE = parse("""(float[i, j] a, float[k, l] b) => (y) {
 }""")
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_a_failed_run_leaves_no_shape_in_the_nodes_before_it(rng, threads):
-    session = load(BEFORE_FAILURE, threads)
+@pytest.mark.parametrize(("threads", "cached"), [(1, False), (2, False), (2, True)])
+def test_a_failed_run_leaves_no_shape_in_the_nodes_before_it(rng, threads, cached, tmp_path):
+    options = {"cache": str(tmp_path)} if cached else {}
+    load(BEFORE_FAILURE, threads, **options)
+    session = load(BEFORE_FAILURE, threads, **options)
     a, b = rng.random((2, 3), np.float32), rng.random((3, 4), np.float32)
     for wrong in (b, a.T):
         check(session, BEFORE_FAILURE, {"a": a, "b": b})
