@@ -43,12 +43,12 @@ void WriteTensor(const Value& tensor, onnx::TensorProto& proto) {
   }
 }
 
-Status WriteConstant(const ValueInfo& value, onnx::TensorProto& proto,
+Status WriteConstant(const ValueInfo& value, Weights place, onnx::TensorProto& proto,
                      std::vector<Value>& weights) {
   const Constant& constant = *value.constant;
   proto.set_name(value.name);
   TENON_TRY(const Value tensor, constant.Load());
-  if (constant.byte_size() <= kSmallConstantBytes || constant.type() == ElementType::kString) {
+  if (place == Weights::kInside || constant.byte_size() <= kSmallConstantBytes || constant.type() == ElementType::kString) {
     WriteTensor(tensor, proto);
     return {};
   }
@@ -152,7 +152,7 @@ Status WriteAttribute(const Attribute& attribute, onnx::AttributeProto& proto) {
   }
 }
 
-Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph) {
+Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph, Weights weights) {
   const auto& [nodes, inputs, outputs, computes_shapes] = subgraph;
   onnx::ModelProto model;
   model.set_producer_name("tenon");
@@ -179,7 +179,7 @@ Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph) {
   ExportedModel exported;
   for (const ValueId read : reads) {
     if (graph.values[read].constant) {
-      TENON_CHECK(WriteConstant(graph.values[read], *body.add_initializer(), exported.weights));
+      TENON_CHECK(WriteConstant(graph.values[read], weights, *body.add_initializer(), exported.weights));
     }
   }
   for (const auto& [domain, version] : opsets) {

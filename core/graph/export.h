@@ -25,8 +25,10 @@ struct ExportedModel {
   std::vector<Value> weights;  // What `bytes` points at: numbers above kSmallConstantBytes.
 };
 
+enum class Weights { kByAddress, kInside };
+
 // For a resolved graph. Inputs and outputs carry their static types, and equal symbols get equal
 // names.
-Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph);
+Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph, Weights weights = Weights::kByAddress);
 
 }  // namespace tenon::core

@@ -88,6 +88,7 @@ class RunCall : public Call, public TenonRunContext {
   virtual Result<const TenonValue*> AllocateOutput(size_t output, Dims shape) = 0;
   virtual Status SetOutput(size_t output, const TenonValue& value) = 0;
   virtual Result<void*> AllocateTemporary(size_t size) = 0;
+  virtual Status FindFaultRecord(TenonFault*& record, uint32_t& reporter) = 0;
 };
 
 // The failure for a plugin that broke a rule of the ABI.

@@ -5,7 +5,6 @@
 
 #include "base/abi_error.h"
 #include "base/text.h"
-#include "host/calls.h"
 
 namespace tenon::core {
 namespace {
@@ -92,6 +91,37 @@ Status Device::RecordEvent(void* stream, void* event) const {
 
 Status Device::WaitForEvent(void* event) const {
   return FromError(table_.wait_for_event(table_.state, event));
+}
+
+Status Device::RunTask(const OwnedTask& task, RunCall& call) const {
+  void* previous = nullptr;
+  if (table_.enter != nullptr) TENON_CHECK(FromError(table_.enter(table_.state, &previous)));
+  TenonError* const error = task.run(task.state(), &call);
+  if (table_.leave != nullptr) table_.leave(table_.state, previous);
+  return call.Finish(error);
+}
+
+Result<Device::Recording> Device::Record(const std::function<Status(void* stream)>& work) const {
+  void* stream = nullptr;
+  TENON_CHECK(FromError(table_.begin_recording(table_.state, &stream)));
+  Status status;
+  try {
+    status = work(stream);
+  } catch (...) {
+    status = StatusFromException();
+  }
+  void* made = nullptr;
+  if (TenonError* error = table_.end_recording(table_.state, stream, &made)) {
+    Status ended = FromError(error);
+    return status.ok() ? std::move(ended) : std::move(status);
+  }
+  Recording recording(made, [this](void* ended) { table_.release_recording(table_.state, ended); });
+  if (!status.ok()) return status;
+  return recording;
+}
+
+Status Device::Replay(void* stream, void* recording) const {
+  return FromError(table_.replay(table_.state, stream, recording));
 }
 
 MemoryId Memories::Add(std::shared_ptr<Device> device) {

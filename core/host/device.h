@@ -3,9 +3,11 @@
 
 #include <tenon/plugin.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
+#include "host/calls.h"
 #include "host/provider.h"
 #include "memory/allocator.h"
 
@@ -17,6 +19,7 @@ class Device final : public Allocator {
   // These own what they point to, which may be null. The device must outlive them.
   using Stream = std::shared_ptr<void>;
   using Event = std::shared_ptr<void>;
+  using Recording = std::shared_ptr<void>;
 
   // For a provider that has a device.
   static std::shared_ptr<Device> Open(std::shared_ptr<const Provider> provider);
@@ -38,6 +41,14 @@ class Device final : public Allocator {
   Result<Event> CreateEvent() const;
   Status RecordEvent(void* stream, void* event) const;
   Status WaitForEvent(void* event) const;
+
+  // Runs a task while this is the thread's current device.
+  Status RunTask(const OwnedTask& task, RunCall& call) const;
+
+  bool can_record() const { return table_.begin_recording != nullptr; }
+  // Notes what `work` queues on the stream that it is given.
+  Result<Recording> Record(const std::function<Status(void* stream)>& work) const;
+  Status Replay(void* stream, void* recording) const;
 
  private:
   explicit Device(std::shared_ptr<const Provider> provider);

@@ -1,6 +1,5 @@
 #include "host/graph_view.h"
 
-#include "graph/export.h"
 #include "host/calls.h"
 #include "host/value_view.h"
 
@@ -16,9 +15,9 @@ struct ModelView : TenonOnnxModel {
   ExportedModel model;
 };
 
-Result<const TenonOnnxModel*> Export(const Graph& graph, const Subgraph& subgraph) {
+Result<const TenonOnnxModel*> Export(const Graph& graph, const Subgraph& subgraph, Weights weights) {
   auto view = std::make_unique<ModelView>();
-  TENON_TRY(view->model, ExportOnnx(graph, subgraph));
+  TENON_TRY(view->model, ExportOnnx(graph, subgraph, weights));
   view->struct_size = sizeof(TenonOnnxModel);
   view->bytes = {view->model.bytes.data(), view->model.bytes.size()};
   return view.release();
@@ -133,12 +132,12 @@ const Node* GraphView::NodeOf(const TenonNode* view) const {
   return found != nodes_.end() ? found->second : nullptr;
 }
 
-Result<const TenonOnnxModel*> ExportView(const TenonGraph& view) {
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, Weights weights) {
   const auto& source = static_cast<const SubgraphView&>(view);
-  return Export(*source.graph, *source.subgraph);
+  return Export(*source.graph, *source.subgraph, weights);
 }
 
-Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes) {
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes, Weights weights) {
   const Graph& graph = *static_cast<const SubgraphView&>(view).graph;
   const Subgraph& whole = *static_cast<const SubgraphView&>(view).subgraph;
   std::vector<bool> chosen(graph.nodes.size());
@@ -146,7 +145,7 @@ Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const
     if (node >= whole.nodes.size()) return Misuse("the graph has no node {} to export", node);
     chosen[whole.nodes[node] - graph.nodes.data()] = true;
   }
-  return Export(graph, SubgraphOf(graph, chosen, whole.computes_shapes));
+  return Export(graph, SubgraphOf(graph, chosen, whole.computes_shapes), weights);
 }
 
 void ReleaseExport(const TenonOnnxModel* model) { delete static_cast<const ModelView*>(model); }

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "graph/export.h"
 #include "graph/subgraph.h"
 
 namespace tenon::core {
@@ -42,8 +43,8 @@ class GraphView {
 };
 
 // As TenonHost::export_onnx and release_onnx. `view` is one that GraphView gave.
-Result<const TenonOnnxModel*> ExportView(const TenonGraph& view);
-Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes);
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, Weights weights);
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes, Weights weights);
 void ReleaseExport(const TenonOnnxModel* model);
 
 }  // namespace tenon::core

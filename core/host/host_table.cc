@@ -86,10 +86,13 @@ void AddGraphFunctions(TenonHost& host) {
     }));
   };
   host.export_onnx = [](const TenonGraph* graph, const size_t* nodes, size_t node_count,
-                        const TenonOnnxModel** model) {
+                        uint32_t flags, const TenonOnnxModel** model) {
     return Returning(model, [&]() -> Result<const TenonOnnxModel*> {
       if (graph == nullptr) return Misuse("expected a graph to export, found null");
-      return nodes != nullptr ? ExportView(*graph, {nodes, node_count}) : ExportView(*graph);
+      const Weights weights =
+          (flags & TENON_EXPORT_WEIGHTS_INSIDE) != 0 ? Weights::kInside : Weights::kByAddress;
+      return nodes != nullptr ? ExportView(*graph, {nodes, node_count}, weights)
+                              : ExportView(*graph, weights);
     });
   };
   host.release_onnx = ReleaseExport;
@@ -160,6 +163,12 @@ void AddStepFunctions(TenonHost& host) {
   };
   host.allocate_temporary = [](const TenonRunContext* context, size_t size, void** address) {
     return Returning(address, [&] { return Of(context).AllocateTemporary(size); });
+  };
+  host.fault_record = [](const TenonRunContext* context, TenonFault** record, uint32_t* reporter) {
+    return ToError(Catching([&] {
+      if (record == nullptr || reporter == nullptr) return Misuse("expected room for a result");
+      return Of(context).FindFaultRecord(*record, *reporter);
+    }));
   };
 }
 

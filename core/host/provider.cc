@@ -81,10 +81,15 @@ Status CheckFunctions(const TenonProvider& table) {
                         device->create_stream && device->release_stream && device->copy &&
                         device->synchronize;
   if (!complete) return Misuse("the device lacks a name or a function");
-  const bool events[] = {device->create_event != nullptr, device->release_event != nullptr,
-                         device->record_event != nullptr, device->wait_for_event != nullptr};
-  if (std::ranges::count(events, events[0]) == std::ssize(events)) return {};
-  return Misuse("the device has some of the functions for events, but not all");
+  const auto all_or_none = [](const char* purpose, auto... functions) {
+    if (((functions != nullptr) && ...) || ((functions == nullptr) && ...)) return Status();
+    return Misuse("the device has some of the functions for {}, but not all", purpose);
+  };
+  TENON_CHECK(all_or_none("events", device->create_event, device->release_event,
+                          device->record_event, device->wait_for_event));
+  TENON_CHECK(all_or_none("the current device", device->enter, device->leave));
+  return all_or_none("recordings", device->begin_recording, device->end_recording, device->replay,
+                     device->release_recording);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ inline Status CheckStructSize(const char* name, const size_t* size, size_t first
                            offsetof(Struct, field) + sizeof(decltype(Struct::field))); \
   }
 
-TENON_FIRST_VERSION_ENDS_WITH(TenonDevice, synchronize_all)
+TENON_FIRST_VERSION_ENDS_WITH(TenonDevice, release_recording)
 TENON_FIRST_VERSION_ENDS_WITH(TenonKernel, compile)
 TENON_FIRST_VERSION_ENDS_WITH(TenonOperator, kernels)
 TENON_FIRST_VERSION_ENDS_WITH(TenonOperatorSupport, element_types)

@@ -3,6 +3,7 @@ add_library(tenon_core STATIC
   compiler.cc
   control_flow.cc
   explanation.cc
+  fault_record.cc
   frame.cc
   partition_builder.cc
   partitioner.cc
@@ -10,6 +11,7 @@ add_library(tenon_core STATIC
   plan.cc
   profiler.cc
   provider_choice.cc
+  recordings.cc
   session.cc
   signature.cc
   stage.cc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "session/step_run.h"
 
 namespace tenon::core {
@@ -49,11 +50,15 @@ Frame::Frame(const Executable& executable, Streams* holders)
     const auto add = [&](int32_t value) {
       const bool shown = value != Stage::kLeftOut && stage.values[value].origin != Origin::kLate;
       state.operands.push_back(shown ? &state.values[value] : nullptr);
+      state.is_on_device.push_back(shown && program_.slots[stage.values[value].id].memory != kHostMemory);
     };
     for (const Stage::Operands& step : stage.steps) {
+      state.first_operands.push_back(state.operands.size());
       std::ranges::for_each(step.inputs, add);
       std::ranges::for_each(step.outputs, add);
     }
+    state.first_operands.push_back(state.operands.size());
+    state.recordings.resize(stage.stretches.size());
   }
 }
 
@@ -82,9 +87,12 @@ Status Frame::Execute(const RunOptions& options, size_t first_unchanged) {
   } catch (...) {
     status = StatusFromException();
   }
-  // Queued work must not outlive the values that the failure is about to free.
-  if (!status.ok()) static_cast<void>(streams_.Drain());
-  return status;
+  if (status.ok()) return status;
+  // Queued work must not outlive the values that the failure is about to free. If that work found
+  // bad input, it is the cause of what followed.
+  Status drained = streams_.Drain();
+  const bool found_bad_input = !drained.ok() && drained.code() == ErrorCode::kInvalidArgument;
+  return found_bad_input ? std::move(drained) : std::move(status);
 }
 
 Status Frame::RunStages(const RunOptions& options, size_t first_unchanged) {
@@ -135,7 +143,9 @@ Status Frame::RunStage(size_t index, const RunOptions& options) {
   StageState& state = stages_[index];
   TENON_CHECK(ChoosePlan(index));
   TENON_CHECK(PlaceValues(stage, state));
-  TENON_CHECK(RunSteps(stage, state, options));
+  for (size_t i = 0; i < stage.stretches.size(); ++i) {
+    TENON_CHECK(RunStretch(stage, state, i, options));
+  }
   // The next stage has other uses for the host's arena, and its plan may read what was copied.
   TENON_CHECK(streams_.AwaitCopies());
   TENON_CHECK(CopyOutWhatIsNeededLater(stage, state));
@@ -192,10 +202,39 @@ Status Frame::PlaceValues(const Stage& stage, StageState& state) {
   return {};
 }
 
-Status Frame::RunSteps(const Stage& stage, const StageState& state, const RunOptions& options) {
-  StepRun run(*this, stage, *state.plan, options);
-  const TenonValue* const* operands = state.operands.data();
-  for (size_t i = 0; i < stage.steps.size(); ++i) {
+Status Frame::RunStretch(const Stage& stage, StageState& state, size_t index,
+                         const RunOptions& options) {
+  const Stage::Stretch& stretch = stage.stretches[index];
+  if (stretch.recorder == kHostMemory || options.observer != nullptr) {
+    return RunSteps(stage, state, stretch, options);
+  }
+  addresses_.assign(1, arena_starts_[stretch.recorder]);
+  for (size_t i = state.first_operands[stretch.begin]; i < state.first_operands[stretch.end]; ++i) {
+    // Shapes and values that were read in prepare are part of the plan.
+    if (state.is_on_device[i]) addresses_.push_back(state.operands[i]->data);
+  }
+  Recordings::Entry* const entry = state.recordings[index].Revisit(state.plan, addresses_);
+  const Device& device = program_.memories.device(stretch.recorder);
+  if (entry != nullptr && !std::exchange(entry->was_tried, true)) {
+    Result<Device::Recording> made =
+        device.Record([&](void* stream) { return RunSteps(stage, state, stretch, options, stream); });
+    if (made.ok()) {
+      entry->recording = *std::move(made);
+    } else {
+      Log(TENON_LOG_INFO, "session", made.status().In("doing without a recording").message());
+    }
+  }
+  if (entry == nullptr || !entry->recording) return RunSteps(stage, state, stretch, options);
+  TENON_CHECK(options.CheckNotTerminated());
+  TENON_TRY(void* const stream, streams_.Use(stretch.recorder));
+  return device.Replay(stream, entry->recording.get());
+}
+
+Status Frame::RunSteps(const Stage& stage, const StageState& state, const Stage::Stretch& stretch,
+                       const RunOptions& options, void* recording_stream) {
+  StepRun run(*this, stage, *state.plan, options, recording_stream);
+  for (size_t i = stretch.begin; i < stretch.end; ++i) {
+    const TenonValue* const* operands = state.operands.data() + state.first_operands[i];
     TENON_CHECK(options.CheckNotTerminated());
     const Step& step = program_.steps[stage.first_step + i];
     Status status = Observe(step.listing, options, [&] { return run.Run(i, operands); });
@@ -203,7 +242,6 @@ Status Frame::RunSteps(const Stage& stage, const StageState& state, const RunOpt
       if (status.ok()) status = FillOutputPort(port, options);
     }
     if (!status.ok()) return status.In("{}", step.label);
-    operands += stage.steps[i].inputs.size() + stage.steps[i].outputs.size();
   }
   return {};
 }

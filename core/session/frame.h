@@ -9,6 +9,7 @@
 #include "host/value_view.h"
 #include "memory/arena.h"
 #include "session/plan.h"
+#include "session/recordings.h"
 #include "session/run_options.h"
 #include "session/streams.h"
 
@@ -75,6 +76,9 @@ class Frame {
     std::shared_ptr<const Plan> plan;  // The one used last.
     std::vector<TenonValue> values;
     std::vector<const TenonValue*> operands;  // For each step: inputs, then outputs.
+    std::vector<bool> is_on_device;           // For each of those.
+    std::vector<size_t> first_operands;       // Of each step, and then the end.
+    std::vector<Recordings> recordings;       // For each stretch.
   };
 
   struct InputPort {
@@ -92,7 +96,10 @@ class Frame {
   Status RunStage(size_t index, const RunOptions& options);
   Status ChoosePlan(size_t index);
   Status PlaceValues(const Stage& stage, StageState& state);
-  Status RunSteps(const Stage& stage, const StageState& state, const RunOptions& options);
+  Status RunStretch(const Stage& stage, StageState& state, size_t index, const RunOptions& options);
+  // With a `recording_stream`, their work goes there in place of the frame's own stream.
+  Status RunSteps(const Stage& stage, const StageState& state, const Stage::Stretch& stretch,
+                  const RunOptions& options, void* recording_stream = nullptr);
   Status CopyOutWhatIsNeededLater(const Stage& stage, const StageState& state);
   // Gives the slot memory of its own: the caller's buffer if that fits, or a new allocation.
   Status Materialize(ValueId id, Dims shape);
@@ -107,6 +114,7 @@ class Frame {
   std::vector<void*> step_states_;
   std::vector<StageState> stages_;
   PlanKey key_;
+  Recordings::Addresses addresses_;
 
   std::vector<const Value*> bound_;  // By ValueId, as are the next two.
   std::vector<const Value*> offered_;

@@ -80,6 +80,7 @@ class PartitionBuilder final : public CompileCall {
               .state = std::move(state),
               .prepare = abi.prepare,
               .release_frame_state = abi.release_frame_state};
+    step.is_recordable = (abi.flags & TENON_STEP_RECORDABLE) != 0 && !step.shapes_from_run;
     TENON_CHECK(NameNodes(abi, step));
     TENON_CHECK(WireInputs(abi, step).In("{}", step.label));
     TENON_CHECK(WireOutputs(abi, step).In("{}", step.label));

@@ -65,6 +65,7 @@ struct Step {
   MemoryId memory = kHostMemory;  // Of its scratch and its stream.
   bool shapes_from_run = false;
   bool makes_strings = false;
+  bool is_recordable = false;
 
   std::shared_ptr<const ShapeFormula> formula;
   std::shared_ptr<const ControlFlow> control_flow;

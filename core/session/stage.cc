@@ -75,6 +75,21 @@ class Splitter {
       operands.outputs.push_back(output == kNoValue ? Stage::kLeftOut : AddUse(output, origin));
     }
     stages_.back().steps.push_back(std::move(operands));
+    ExtendStretches(step);
+  }
+
+  // A formula does nothing in a run, so it joins any stretch.
+  void ExtendStretches(const Step& step) {
+    const bool is_recorded = step.is_recordable && step.memory != kHostMemory &&
+                             program_.memories.device(step.memory).can_record();
+    const MemoryId recorder = is_recorded ? step.memory : kHostMemory;
+    std::vector<Stage::Stretch>& stretches = stages_.back().stretches;
+    const size_t end = stages_.back().steps.size();
+    if (!stretches.empty() && (step.formula || stretches.back().recorder == recorder)) {
+      stretches.back().end = end;
+    } else {
+      stretches.push_back({end - 1, end, recorder});
+    }
   }
 
   const Program& program_;

@@ -36,8 +36,16 @@ struct Stage {
     std::vector<int32_t> outputs;
   };
 
+  // Steps [begin, end). Unless `recorder` is the host's memory, its device can record them as one.
+  struct Stretch {
+    size_t begin;
+    size_t end;
+    MemoryId recorder;
+  };
+
   size_t first_step = 0;  // In the program.
   std::vector<Operands> steps;
+  std::vector<Stretch> stretches;  // They cover the steps, in order.
   std::vector<Use> values;
   std::vector<uint32_t> from_earlier;  // The values of that origin. They key its plans.
 };

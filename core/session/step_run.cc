@@ -8,11 +8,12 @@
 namespace tenon::core {
 
 Frame::StepRun::StepRun(Frame& frame, const Stage& stage, const Plan& plan,
-                        const RunOptions& options)
+                        const RunOptions& options, void* recording_stream)
     : frame_(frame),
       stage_(stage),
       plan_(plan),
       options_(options),
+      recording_stream_(recording_stream),
       // A queued copy reaches into the arena at any time.
       fence_({frame.arena_starts_[kHostMemory],
               frame.program_.memories.has_devices() ? 0 : plan.arena_sizes[kHostMemory]}) {
@@ -32,8 +33,8 @@ Status Frame::StepRun::Run(size_t index, const TenonValue* const* operands) {
   outputs = operands + input_count;
   if (step_->kind == Step::Kind::kCopy) return RunCopy();
   scratch = task.scratch_size > 0 ? frame_.arena_starts_[step_->memory] + scratch_offset : nullptr;
-  stream = nullptr;
-  if (step_->memory != kHostMemory) {
+  stream = recording_stream_;
+  if (step_->memory != kHostMemory && stream == nullptr) {
     TENON_TRY(stream, frame_.streams_.Use(step_->memory));
   }
   frame_state = &frame_.step_states_[stage_.first_step + index];
@@ -42,6 +43,8 @@ Status Frame::StepRun::Run(size_t index, const TenonValue* const* operands) {
   fence_.SetOpen(*this, task.scratch_size, true);
   if (step_->control_flow) {
     TENON_CHECK(RunControlFlow());
+  } else if (step_->memory != kHostMemory) {
+    TENON_CHECK(frame_.program_.memories.device(step_->memory).RunTask(task, *this));
   } else if (TenonError* error = task.run(task.state(), this)) {
     return Finish(error);
   }
@@ -158,6 +161,14 @@ Status Frame::StepRun::SetOutput(size_t output, const TenonValue& value) {
 Result<void*> Frame::StepRun::AllocateTemporary(size_t size) {
   TENON_TRY(Buffer buffer, Buffer::Allocate(size));
   return temporaries_.emplace_back(std::move(buffer)).data();
+}
+
+Status Frame::StepRun::FindFaultRecord(TenonFault*& record, uint32_t& reporter) {
+  if (step_->memory == kHostMemory) return Misuse("only a task with a stream has a fault record");
+  TENON_TRY(FaultRecord* const faults, frame_.streams_.UseFaultRecord(step_->memory));
+  record = faults->address();
+  reporter = faults->Enrol(step_->listing.id, step_->label);
+  return {};
 }
 
 // An input that lies in an arena is not among them: its memory will be reused.

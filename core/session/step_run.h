@@ -12,7 +12,7 @@ namespace tenon::core {
 
 class Frame::StepRun final : public RunCall {
  public:
-  StepRun(Frame& frame, const Stage& stage, const Plan& plan, const RunOptions& options);
+  StepRun(Frame& frame, const Stage& stage, const Plan& plan, const RunOptions& options, void* recording_stream);
 
   // Runs the stage's step of that index, whose inputs and outputs `operands` points to.
   Status Run(size_t index, const TenonValue* const* operands);
@@ -20,6 +20,7 @@ class Frame::StepRun final : public RunCall {
   Result<const TenonValue*> AllocateOutput(size_t output, Dims shape) override;
   Status SetOutput(size_t output, const TenonValue& value) override;
   Result<void*> AllocateTemporary(size_t size) override;
+  Status FindFaultRecord(TenonFault*& record, uint32_t& reporter) override;
 
  private:
   Status AwaitOperands(size_t scratch_size);
@@ -36,6 +37,7 @@ class Frame::StepRun final : public RunCall {
   const Stage& stage_;
   const Plan& plan_;
   const RunOptions& options_;
+  void* const recording_stream_;
   const ArenaFence fence_;
   const Step* step_ = nullptr;
   const Stage::Operands* operands_ = nullptr;

@@ -14,6 +14,13 @@ Result<void*> Streams::Use(MemoryId memory) {
   return lane.stream.get();
 }
 
+Result<FaultRecord*> Streams::UseFaultRecord(MemoryId memory) {
+  TENON_TRY(void* const stream, Use(memory));
+  FaultRecord& faults = lanes_[memory].faults;
+  if (!faults.is_open()) TENON_CHECK(faults.Open(memories_, memory, stream));
+  return &faults;
+}
+
 Status Streams::Copy(MemoryId to, void* destination, MemoryId from, const void* source,
                      size_t size) {
   return Queue(to, destination, from, source, size, {});
@@ -133,18 +140,31 @@ void Streams::Retire(MemoryId device, size_t count) {
   pending_.resize(kept);
 }
 
+Status Streams::DrainLane(MemoryId memory) {
+  const Device& device = memories_.device(memory);
+  FaultRecord& faults = lanes_[memory].faults;
+  void* const stream = lanes_[memory].stream.get();
+  Status read = faults.is_open() ? faults.QueueRead(device, stream) : Status();
+  const Status waited = device.Synchronize(stream);
+  Retire(memory, pending_.size());
+  Status reported = faults.Take(device, stream);
+  if (!waited.ok()) return waited.In("waiting for {}", device.location().Describe());
+  return read.ok() ? std::move(reported) : std::move(read);
+}
+
 Status Streams::Drain() {
   Status first_failure;
-  const Device* failed = nullptr;
   for (MemoryId memory = 1; memory < lanes_.size(); ++memory) {
     if (!std::exchange(lanes_[memory].is_busy, false)) continue;
-    Status status = memories_.device(memory).Synchronize(lanes_[memory].stream.get());
-    Retire(memory, pending_.size());
-    if (status.ok() || failed != nullptr) continue;
-    first_failure = std::move(status);
-    failed = &memories_.device(memory);
+    Status status;
+    try {
+      status = DrainLane(memory);
+    } catch (...) {
+      status = StatusFromException();
+    }
+    if (first_failure.ok()) first_failure = std::move(status);
   }
-  return failed ? first_failure.In("waiting for {}", failed->location().Describe()) : Status();
+  return first_failure;
 }
 
 Status CopyTensorNow(const Value& destination, const Value& source) {

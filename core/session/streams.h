@@ -5,6 +5,7 @@
 
 #include "host/device.h"
 #include "memory/value.h"
+#include "session/fault_record.h"
 
 namespace tenon::core {
 
@@ -21,6 +22,8 @@ class Streams {
 
   // For a device's memory: the stream, on which the caller is about to queue work.
   Result<void*> Use(MemoryId memory);
+  // From the first call on, each Drain reads it.
+  Result<FaultRecord*> UseFaultRecord(MemoryId memory);
 
   // Between the host and a device, or within one device. The host's side must live until it has
   // been waited for.
@@ -44,7 +47,7 @@ class Streams {
   Status AwaitDownloads() { return Await(nullptr, SIZE_MAX, false); }
   // Waits until the host may also overwrite and free all of it.
   Status AwaitCopies() { return Await(nullptr, SIZE_MAX, true); }
-  // Waits for all work. Even after a failure, none is left.
+  // Waits for all work, and reports any bad input that it found. Even after a failure, none is left.
   Status Drain();
 
  private:
@@ -53,6 +56,7 @@ class Streams {
     bool is_busy = false;
     Device::Stream stream;
     std::vector<Device::Event> idle_events;
+    FaultRecord faults;
   };
 
   // A copy to or from the host that nobody has waited for.
@@ -69,6 +73,7 @@ class Streams {
   Status Queue(MemoryId to, void* destination, MemoryId from, const void* source, size_t size,
                const Value& host_side);
   Status Record(Pending& copy);
+  Status DrainLane(MemoryId memory);
   Status Await(const void* start, size_t size, bool writes);
   // Forgets that device's copies among the first `count`.
   void Retire(MemoryId device, size_t count);

@@ -4,7 +4,7 @@
  * an execution provider, operators, or both. It links nothing of Tenon's: all that it may call is
  * in the TenonHost table.
  *
- * Versions. Every struct but TenonString starts with its size, which its writer sets to sizeof as
+ * Versions. Every struct but TenonString and TenonFault starts with its size, which its writer sets to sizeof as
  * compiled. Structs only grow at their end, and a zero in a new field means "as before". So a
  * reader asks TENON_HAS_FIELD before it reads a field that is newer than version 1, and lists of
  * structs are lists of pointers. Enumerations only gain members.
@@ -202,12 +202,17 @@ typedef struct TenonGraph {
   const TenonValueInfo* const* outputs; /* What is needed outside. The rest may be fused away. */
 } TenonGraph;
 
+enum {
+  /* Copies every constant into the model, which must then stay below 2 GiB. */
+  TENON_EXPORT_WEIGHTS_INSIDE = 1
+};
+
 /* Nodes as a model for a vendor's compiler. It and its weights last until release_onnx. */
 typedef struct TenonOnnxModel {
   size_t struct_size;
-  /* A serialised ModelProto, whose values have the names of the graph's. A large constant is not
-   * copied into it. It is external data in the form that ONNX Runtime set for memory: the location
-   * holds "_ORT_MEM_ADDR_", and the offset is an address on the host. */
+  /* A serialised ModelProto, whose values have the names of the graph's. By default a large
+   * constant is not copied into it. It is external data in the form that ONNX Runtime set for
+   * memory: the location holds "_ORT_MEM_ADDR_", and the offset is an address on the host. */
   TenonString bytes;
 } TenonOnnxModel;
 
@@ -229,6 +234,24 @@ typedef struct TenonRunContext {
    * is the place for what cannot be shared between threads, such as a vendor's execution context.*/
   void** frame_state;
 } TenonRunContext;
+
+typedef int32_t TenonFaultKind;
+enum {
+  TENON_FAULT_OUT_OF_RANGE = 1, /* The step's input `input` holds `found`, outside [low, high]. */
+  TENON_FAULT_DIVISION_BY_ZERO = 2
+};
+
+/* Bad input that only work on a device can see. It lies in the device's memory. Work that finds some
+ * tries to swap `reporter` from 0 to its own number, atomically, and if it did, fills in the rest.
+ * It then goes on with any harmless value. The run fails once the host has waited for the stream. */
+typedef struct TenonFault {
+  uint32_t reporter;
+  TenonFaultKind kind;
+  int64_t input;
+  int64_t found;
+  int64_t low;
+  int64_t high;
+} TenonFault;
 
 /* A step's work for one set of input shapes. Many threads may run one task at once. */
 typedef struct TenonTask {
@@ -274,7 +297,10 @@ enum {
 enum {
   /* The task makes the outputs itself. Required for outputs that are not tensors. */
   TENON_STEP_SHAPES_FROM_RUN = 1,
-  TENON_STEP_OUTPUTS_ON_HOST = 2 /* In host memory, even though the provider has a device. */
+  TENON_STEP_OUTPUTS_ON_HOST = 2, /* In host memory, even though the provider has a device. */
+  /* A task does nothing but queue work on the stream, and the same work whenever it gets the same
+   * addresses. So the host may record that work, and replay it in place of the task. */
+  TENON_STEP_RECORDABLE = 4
 };
 
 /* The unit of execution: one node, several fused nodes, or a whole partition. Its outputs are all
@@ -355,6 +381,19 @@ typedef struct TenonDevice {
 
   /* Optional. Waits for all work on the device, also on streams that the program made itself. */
   TenonError* (*synchronize_all)(void* state);
+
+  /* Optional, both or neither. The host calls them around each task that has a stream, on its
+   * thread: the first makes this the thread's current device, and the second undoes that. */
+  TenonError* (*enter)(void* state, void** previous);
+  void (*leave)(void* state, void* previous);
+
+  /* Optional, all four or none. begin_recording makes a stream that notes work instead of doing it.
+   * end_recording, on the same thread, ends that stream even if it fails. The host then does
+   * without a recording. One that is released may still be queued. */
+  TenonError* (*begin_recording)(void* state, void** stream);
+  TenonError* (*end_recording)(void* state, void* stream, void** recording);
+  TenonError* (*replay)(void* state, void* stream, void* recording);
+  void (*release_recording)(void* state, void* recording);
 } TenonDevice;
 
 typedef struct TenonSelection TenonSelection;
@@ -480,7 +519,7 @@ typedef struct TenonHost {
    * or with NULL all of them, and then the graph's inputs and outputs in their order. Fails for a
    * node that the model's opset cannot express, whatever others go with it: refuse such a node. */
   TenonError* (*export_onnx)(const TenonGraph* graph, const size_t* node_indices, size_t node_count,
-                             const TenonOnnxModel** model);
+                             uint32_t flags, const TenonOnnxModel** model);
   void (*release_onnx)(const TenonOnnxModel* model); /* From any thread, at any time. */
 
   /* During compile. */
@@ -512,6 +551,9 @@ typedef struct TenonHost {
   TenonError* (*set_output)(const TenonRunContext* context, size_t output, const TenonValue* value);
   /* Host memory for a need that prepare could not foresee. The host frees it after the task. */
   TenonError* (*allocate_temporary)(const TenonRunContext* context, size_t size, void** address);
+  /* For a task that has a stream: where its work reports bad input, and under which number. */
+  TenonError* (*fault_record)(const TenonRunContext* context, TenonFault** record,
+                              uint32_t* reporter);
 } TenonHost;
 
 /* It and all that it points to must be valid for the life of the process. */

@@ -81,6 +81,7 @@ class Builder {
                   .outputs = step.outputs.data()};
     if (step.shapes_from_run) raw.flags |= TENON_STEP_SHAPES_FROM_RUN;
     if (step.outputs_on_host) raw.flags |= TENON_STEP_OUTPUTS_ON_HOST;
+    if (step.recordable) raw.flags |= TENON_STEP_RECORDABLE;
     std::move(step.prepare).MoveInto(raw);
     return detail::FromError(detail::host->add_step(raw_, &raw));
   }

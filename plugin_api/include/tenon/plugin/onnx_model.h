@@ -15,10 +15,10 @@ class OnnxModel {
  public:
   // Has the nodes at `node_indices`, or all of them if there are none.
   static Result<OnnxModel> Export(const TenonGraph& graph,
-                                  std::span<const size_t> node_indices = {}) {
+                                  std::span<const size_t> node_indices = {}, uint32_t flags = 0) {
     const TenonOnnxModel* raw = nullptr;
     TENON_CHECK(detail::FromError(detail::host->export_onnx(
-        &graph, node_indices.empty() ? nullptr : node_indices.data(), node_indices.size(), &raw)));
+        &graph, node_indices.empty() ? nullptr : node_indices.data(), node_indices.size(), flags, &raw)));
     return OnnxModel(raw);
   }
 

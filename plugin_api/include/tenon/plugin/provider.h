@@ -36,6 +36,16 @@ class Events {
   virtual Status WaitForEvent(void* event) = 0;
 };
 
+// As the recordings of TenonDevice.
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+  virtual Result<void*> BeginRecording() = 0;
+  virtual Result<void*> EndRecording(void* stream) = 0;
+  virtual Status Replay(void* stream, void* recording) = 0;
+  virtual void ReleaseRecording(void* recording) noexcept = 0;
+};
+
 // As TenonDevice.
 class Device {
  public:
@@ -49,9 +59,12 @@ class Device {
   virtual Status Copy(void* stream, TenonCopyDirection direction, void* destination,
                       const void* source, size_t size) = 0;
   virtual Status Synchronize(void* stream) = 0;
-  // Owned by the device. Null for one that has none.
+  // These two are owned by the device, and null for one that has none.
   virtual Events* events() { return nullptr; }
+  virtual Recorder* recorder() { return nullptr; }
   virtual Status SynchronizeAll() { return {}; }
+  virtual Result<void*> Enter() { return nullptr; }
+  virtual void Leave(void* /*previous*/) noexcept {}
 };
 
 // As TenonProvider: one for each session.
@@ -111,6 +124,28 @@ inline void AddEvents(TenonDevice& table) {
   };
 }
 
+inline void AddRecorder(TenonDevice& table) {
+  static constexpr auto self = [](void* state) { return static_cast<Device*>(state)->recorder(); };
+  table.begin_recording = [](void* state, void** stream) {
+    return Guard([&]() -> Status {
+      TENON_TRY(*stream, self(state)->BeginRecording());
+      return {};
+    });
+  };
+  table.end_recording = [](void* state, void* stream, void** recording) {
+    return Guard([&]() -> Status {
+      TENON_TRY(*recording, self(state)->EndRecording(stream));
+      return {};
+    });
+  };
+  table.replay = [](void* state, void* stream, void* recording) {
+    return Guard([&] { return self(state)->Replay(stream, recording); });
+  };
+  table.release_recording = [](void* state, void* recording) {
+    self(state)->ReleaseRecording(recording);
+  };
+}
+
 inline TenonDevice DeviceTable(Device& device) {
   static constexpr auto self = [](void* state) { return static_cast<Device*>(state); };
   TenonDevice table{sizeof(TenonDevice), device.memory_name(), device.index(), &device};
@@ -138,7 +173,15 @@ inline TenonDevice DeviceTable(Device& device) {
   table.synchronize_all = [](void* state) {
     return Guard([&] { return self(state)->SynchronizeAll(); });
   };
+  table.enter = [](void* state, void** previous) {
+    return Guard([&]() -> Status {
+      TENON_TRY(*previous, self(state)->Enter());
+      return {};
+    });
+  };
+  table.leave = [](void* state, void* previous) { self(state)->Leave(previous); };
   if (device.events() != nullptr) AddEvents(table);
+  if (device.recorder() != nullptr) AddRecorder(table);
   return table;
 }
 

@@ -29,6 +29,12 @@ class FrameState {
   virtual ~FrameState() = default;
 };
 
+// As TenonHost::fault_record. Plain data, for a kernel's arguments.
+struct FaultRecord {
+  TenonFault* record = nullptr;
+  uint32_t reporter = 0;
+};
+
 class RunContext {
  public:
   explicit RunContext(const TenonRunContext* raw) : raw_(raw) {}
@@ -72,6 +78,12 @@ class RunContext {
     void* address = nullptr;
     TENON_CHECK(detail::FromError(detail::host->allocate_temporary(raw_, size, &address)));
     return address;
+  }
+
+  Result<FaultRecord> fault_record() const {
+    FaultRecord fault;
+    TENON_CHECK(detail::FromError(detail::host->fault_record(raw_, &fault.record, &fault.reporter)));
+    return fault;
   }
 
  private:
@@ -212,6 +224,7 @@ struct Step {
   Prepare prepare;
   bool shapes_from_run = false;
   bool outputs_on_host = false;
+  bool recordable = false;
 };
 
 }  // namespace tenon::plugin
