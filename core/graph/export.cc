@@ -48,7 +48,8 @@ Status WriteConstant(const ValueInfo& value, Weights place, onnx::TensorProto& p
   const Constant& constant = *value.constant;
   proto.set_name(value.name);
   TENON_TRY(const Value tensor, constant.Load());
-  if (place == Weights::kInside || constant.byte_size() <= kSmallConstantBytes || constant.type() == ElementType::kString) {
+  if (place == Weights::kInside || constant.byte_size() <= kSmallConstantBytes ||
+      constant.type() == ElementType::kString) {
     WriteTensor(tensor, proto);
     return {};
   }
@@ -179,7 +180,8 @@ Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph, W
   ExportedModel exported;
   for (const ValueId read : reads) {
     if (graph.values[read].constant) {
-      TENON_CHECK(WriteConstant(graph.values[read], weights, *body.add_initializer(), exported.weights));
+      TENON_CHECK(
+          WriteConstant(graph.values[read], weights, *body.add_initializer(), exported.weights));
     }
   }
   for (const auto& [domain, version] : opsets) {

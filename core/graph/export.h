@@ -29,6 +29,7 @@ enum class Weights { kByAddress, kInside };
 
 // For a resolved graph. Inputs and outputs carry their static types, and equal symbols get equal
 // names.
-Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph, Weights weights = Weights::kByAddress);
+Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph,
+                                 Weights weights = Weights::kByAddress);
 
 }  // namespace tenon::core

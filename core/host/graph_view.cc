@@ -15,7 +15,8 @@ struct ModelView : TenonOnnxModel {
   ExportedModel model;
 };
 
-Result<const TenonOnnxModel*> Export(const Graph& graph, const Subgraph& subgraph, Weights weights) {
+Result<const TenonOnnxModel*> Export(const Graph& graph, const Subgraph& subgraph,
+                                     Weights weights) {
   auto view = std::make_unique<ModelView>();
   TENON_TRY(view->model, ExportOnnx(graph, subgraph, weights));
   view->struct_size = sizeof(TenonOnnxModel);
@@ -137,7 +138,8 @@ Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, Weights weights
   return Export(*source.graph, *source.subgraph, weights);
 }
 
-Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes, Weights weights) {
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes,
+                                         Weights weights) {
   const Graph& graph = *static_cast<const SubgraphView&>(view).graph;
   const Subgraph& whole = *static_cast<const SubgraphView&>(view).subgraph;
   std::vector<bool> chosen(graph.nodes.size());

@@ -44,7 +44,8 @@ class GraphView {
 
 // As TenonHost::export_onnx and release_onnx. `view` is one that GraphView gave.
 Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, Weights weights);
-Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes, Weights weights);
+Result<const TenonOnnxModel*> ExportView(const TenonGraph& view, std::span<const size_t> nodes,
+                                         Weights weights);
 void ReleaseExport(const TenonOnnxModel* model);
 
 }  // namespace tenon::core

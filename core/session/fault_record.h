@@ -18,7 +18,8 @@ class FaultRecord {
   // The number under which a step reports. Its label must last as long as runs on the stream do.
   uint32_t Enrol(size_t listing_id, const std::string& label);
 
-  // Once the stream has been waited for after QueueRead, Take gives what was reported, and clears it.
+  // Once the stream has been waited for after QueueRead, Take gives what was reported, and clears
+  // it.
   Status QueueRead(const Device& device, void* stream);
   Status Take(const Device& device, void* stream);
 

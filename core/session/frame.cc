@@ -50,7 +50,8 @@ Frame::Frame(const Executable& executable, Streams* holders)
     const auto add = [&](int32_t value) {
       const bool shown = value != Stage::kLeftOut && stage.values[value].origin != Origin::kLate;
       state.operands.push_back(shown ? &state.values[value] : nullptr);
-      state.is_on_device.push_back(shown && program_.slots[stage.values[value].id].memory != kHostMemory);
+      state.is_on_device.push_back(shown &&
+                                   program_.slots[stage.values[value].id].memory != kHostMemory);
     };
     for (const Stage::Operands& step : stage.steps) {
       state.first_operands.push_back(state.operands.size());
@@ -216,8 +217,8 @@ Status Frame::RunStretch(const Stage& stage, StageState& state, size_t index,
   Recordings::Entry* const entry = state.recordings[index].Revisit(state.plan, addresses_);
   const Device& device = program_.memories.device(stretch.recorder);
   if (entry != nullptr && !std::exchange(entry->was_tried, true)) {
-    Result<Device::Recording> made =
-        device.Record([&](void* stream) { return RunSteps(stage, state, stretch, options, stream); });
+    Result<Device::Recording> made = device.Record(
+        [&](void* stream) { return RunSteps(stage, state, stretch, options, stream); });
     if (made.ok()) {
       entry->recording = *std::move(made);
     } else {

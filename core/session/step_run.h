@@ -12,7 +12,8 @@ namespace tenon::core {
 
 class Frame::StepRun final : public RunCall {
  public:
-  StepRun(Frame& frame, const Stage& stage, const Plan& plan, const RunOptions& options, void* recording_stream);
+  StepRun(Frame& frame, const Stage& stage, const Plan& plan, const RunOptions& options,
+          void* recording_stream);
 
   // Runs the stage's step of that index, whose inputs and outputs `operands` points to.
   Status Run(size_t index, const TenonValue* const* operands);

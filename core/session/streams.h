@@ -47,7 +47,8 @@ class Streams {
   Status AwaitDownloads() { return Await(nullptr, SIZE_MAX, false); }
   // Waits until the host may also overwrite and free all of it.
   Status AwaitCopies() { return Await(nullptr, SIZE_MAX, true); }
-  // Waits for all work, and reports any bad input that it found. Even after a failure, none is left.
+  // Waits for all work, and reports any bad input that it found. Even after a failure, none is
+  // left.
   Status Drain();
 
  private:

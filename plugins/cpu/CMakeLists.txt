@@ -4,7 +4,6 @@ pkg_check_modules(TEXT_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc re2)
 add_subdirectory(kernels)
 
 tenon_add_plugin(cpu SOURCES
-  channels_last.cc
   operators.cc
   ops/activations.cc
   ops/any_number.cc
@@ -69,7 +68,6 @@ tenon_add_plugin(cpu SOURCES
   ops/unpool.cc
   ops/walk.cc
   plugin.cc
-  product_fusions.cc
   quantized_passes.cc
 )
 target_link_libraries(tenon_cpu PRIVATE tenon_cpu_kernels tenon_kit PkgConfig::TEXT_LIBRARIES)

@@ -7,9 +7,10 @@
 
 #include "cpu/kernels/isa.h"
 #include "cpu/operators.h"
-#include "cpu/product_passes.h"
+#include "cpu/ops/integer_products.h"
 #include "cpu/quantized_passes.h"
 #include "kit/adapt.h"
+#include "kit/fused_products.h"
 #include "kit/fusions.h"
 #include "kit/graph.h"
 
@@ -42,8 +43,8 @@ class CpuProvider final : public plugin::Provider {
     kit::FuseActivations(graph);
     kit::FuseLayerNorm(graph);
     kit::FuseAttention(graph);
-    TENON_CHECK(FuseProducts(graph));
-    TENON_CHECK(UseChannelsLast(graph));
+    TENON_CHECK(kit::FuseProducts(graph, kFusedIntegerMatMul));
+    TENON_CHECK(kit::UseChannelsLast(graph));
     kit::FuseAddLayerNorm(graph);
     return {};
   }

@@ -95,7 +95,7 @@ Status DequantizeWeight(kit::Graph& graph, const Node& node, Isa isa) {
 constexpr Capture a{"a"}, b{"b"}, a_zero{"a_zero"}, b_zero{"b_zero"}, scale{"scale"};
 
 kit::Verdict CanScaleColumns(const Match& m) {
-  TENON_CHECK(kit::RequireFloat32(m[scale]));
+  TENON_CHECK(kit::RequireFusedType(m.graph(), m[scale]));
   const std::optional<Shape>& shape = m[scale]->shape;
   if (shape && shape->empty()) return kit::Accept();
   if (!m[scale]->HasRank(1) || !m[b]->shape || m[b]->shape->size() < 2 ||

@@ -33,7 +33,7 @@ constexpr Definition kDefinitions[] = {
 };
 
 std::optional<Activation> ClipOf(const Graph& graph, const Node& node) {
-  if (node.input(0)->type != ElementType::kFloat32) return std::nullopt;
+  if (!graph.fused_types().Has(node.input(0)->type)) return std::nullopt;
   constexpr double kLargest = std::numeric_limits<float>::max();
   const auto low = node.input(1) != nullptr ? graph.ScalarOf(node.input(1)) : -kLargest;
   const auto high = node.input(2) != nullptr ? graph.ScalarOf(node.input(2)) : kLargest;

@@ -90,7 +90,7 @@ Fusion Core() {
   return {.name = "attention",
           .pattern = Op("MatMul", Either({guarded, weights}), kOperands[kV]),
           .guard = [](const Match& m) -> Verdict {
-            TENON_CHECK(RequireFloat32(m[softmax]));
+            TENON_CHECK(RequireFusedType(m.graph(), m[softmax]));
             for (const Capture operand : kOperands) {
               const std::optional<Shape>& shape = m[operand]->shape;
               if (!shape || shape->size() < 2) return Decline("{} may be a vector", operand.name);

@@ -62,11 +62,7 @@ class Chain {
 
   Status Scale(float factor) {
     if (factor == 1) return {};
-    const double wide = factor;
-    const bool is_wide = value_->type == ElementType::kFloat64;
-    TENON_TRY(
-        Value* const scalar,
-        graph_.AddConstant(value_->type, {}, is_wide ? static_cast<const void*>(&wide) : &factor));
+    TENON_TRY(Value* const scalar, graph_.AddFloats(value_->type, {}, {&factor, 1}));
     return Then("Mul", {scalar}).status();
   }
 

@@ -30,7 +30,7 @@ Pattern Scaled(const Pattern& a, const Pattern& b, double factor) {
       {Scaled(Times(a, b), factor), Times(Scaled(a, factor), b), Times(a, Scaled(b, factor))});
 }
 
-Verdict XIsFloat32(const Match& m) { return RequireFloat32(m[x]); }
+Verdict XHasFusedType(const Match& m) { return RequireFusedType(m.graph(), m[x]); }
 
 // ---- Activations ----
 
@@ -61,11 +61,11 @@ std::vector<Fusion> ActivationFusions() {
   return {
       {.name = "GELU",
        .pattern = Gated(Op("Erf", Scaled(x, 1 / std::numbers::sqrt2))),
-       .guard = XIsFloat32,
+       .guard = XHasFusedType,
        .replacement = [](Match& m) { m.ReplaceWith("Gelu", {m[x]}); }},
       {.name = "tanh GELU",
        .pattern = Gated(Op("Tanh", GeluCubic())),
-       .guard = XIsFloat32,
+       .guard = XHasFusedType,
        .replacement =
            [](Match& m) { m.ReplaceWith("Gelu", {m[x]}).SetString("approximate", "tanh"); }},
       {.name = "Swish",
@@ -74,7 +74,7 @@ std::vector<Fusion> ActivationFusions() {
            [](const Match& m) {
              if (m[alpha] != nullptr && !m.graph().ScalarOf(m[alpha]))
                return Decline("alpha is not constant");
-             return XIsFloat32(m);
+             return XHasFusedType(m);
            },
        .replacement =
            [](Match& m) {
@@ -83,20 +83,20 @@ std::vector<Fusion> ActivationFusions() {
            }},
       {.name = "Mish",
        .pattern = Times(x, Op("Tanh", Op("Softplus", x))),
-       .guard = XIsFloat32,
+       .guard = XHasFusedType,
        .replacement = [](Match& m) { m.ReplaceWith("Mish", {m[x]}); }},
       {.name = "HardSigmoid",
        .pattern = Scaled(relu6, 1.0 / 6),
-       .guard = XIsFloat32,
+       .guard = XHasFusedType,
        .replacement =
            [](Match& m) { m.ReplaceWith("HardSigmoid", {m[x]}).SetFloat("alpha", 1.0f / 6); }},
       {.name = "HardSwish",
        .pattern = Scaled(x, relu6, 1.0 / 6),
-       .guard = XIsFloat32,
+       .guard = XHasFusedType,
        .replacement = [](Match& m) { m.ReplaceWith("HardSwish", {m[x]}); }},
       {.name = "HardSwish",
        .pattern = Times(x, Op("HardSigmoid", x).As(gate)),
-       .guard = XIsFloat32,
+       .guard = XHasFusedType,
        .replacement =
            [](Match& m) {
              const Activation hard_sigmoid = *ActivationOf(m.graph(), m.node(gate));
@@ -166,7 +166,7 @@ Fusion LayerNormFromPrimitives() {
               {Op("Div", numerator, deviation), Times(numerator, inverse),
                Times(centered, Either({Times(inverse, scale), Op("Div", scale, deviation)}))}),
           .guard = [](const Match& m) -> Verdict {
-            TENON_CHECK(XIsFloat32(m));
+            TENON_CHECK(XHasFusedType(m));
             if (!m.graph().ScalarOf(m[epsilon])) return Decline("epsilon is not constant");
             TENON_TRY(const int64_t axes, TrailingAxes(m.graph(), m.node(mean)));
             TENON_TRY(const int64_t variance_axes, TrailingAxes(m.graph(), m.node(variance)));
@@ -188,7 +188,7 @@ Fusion LayerNormAffine(std::string_view name, Pattern pattern, Capture operand) 
   return {.name = name,
           .pattern = std::move(pattern),
           .guard = [=](const Match& m) -> Verdict {
-            TENON_CHECK(XIsFloat32(m));
+            TENON_CHECK(XHasFusedType(m));
             TENON_TRY(const int64_t axes, TrailingAxes(m.node(norm)));
             return RequireRow(*m[operand], *m[x], axes);
           },
@@ -204,7 +204,7 @@ Fusion AddLayerNorm() {
       .name = "Add and LayerNorm",
       .pattern = Op("LayerNormalization", Op("Add", x, residual), Optional(scale), Optional(bias)),
       .guard = [](const Match& m) -> Verdict {
-        TENON_CHECK(XIsFloat32(m));
+        TENON_CHECK(XHasFusedType(m));
         TENON_TRY(const int64_t axes, TrailingAxes(m.root()));
         if (EndAlike(*m[x], *m[residual], axes)) return Accept();
         return Decline("the sum may broadcast along a normalised axis");

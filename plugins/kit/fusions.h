@@ -1,5 +1,6 @@
 // Fusions that suit any provider. They expect a graph that AdaptOpsets has brought up to date, and
-// fuse float32 alone. A provider that calls one must be able to lower the nodes that it makes.
+// fuse its fused_types alone. A provider that calls one must be able to lower the nodes that it
+// makes.
 #pragma once
 
 #include "kit/graph.h"

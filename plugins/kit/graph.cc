@@ -80,7 +80,8 @@ std::string OpNameOf(const TenonNode& node) {
   return *node.domain == '\0' ? node.op_type : std::string(node.domain) + "." + node.op_type;
 }
 
-Graph::Graph(const TenonGraph& partition, plugin::Builder& builder) : builder_(builder) {
+Graph::Graph(const TenonGraph& partition, plugin::Builder& builder, TypeSet fused_types)
+    : builder_(builder), fused_types_(fused_types) {
   end_.previous_ = end_.next_ = &end_;
   std::unordered_map<ValueId, Value*> by_id;
   const auto import = [&](const TenonValueInfo* info) -> Value* {
@@ -203,6 +204,16 @@ Result<Value*> Graph::AddConstant(ElementType type, Dims shape, const void* data
 
 Result<Value*> Graph::AddInts(Dims list) {
   return AddConstant(ElementType::kInt64, Shape{std::ssize(list)}, list.data());
+}
+
+Result<Value*> Graph::AddFloats(ElementType type, Dims shape, std::span<const float> numbers) {
+  if (type == ElementType::kFloat32) return AddConstant(type, shape, numbers.data());
+  if (type == ElementType::kFloat64) {
+    return AddConstant(type, shape, std::vector<double>(numbers.begin(), numbers.end()).data());
+  }
+  std::vector<uint16_t> halves(numbers.size());
+  std::ranges::transform(numbers, halves.begin(), [&](float x) { return FloatToHalf(type, x); });
+  return AddConstant(type, shape, halves.data());
 }
 
 std::optional<double> Graph::ScalarOf(const Value* value) const {

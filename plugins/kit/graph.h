@@ -12,6 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "kit/type_set.h"
+
 namespace tenon::kit {
 
 using plugin::Attributes;
@@ -107,12 +109,15 @@ class Node {
 // an edit takes does not depend on the number of nodes.
 class Graph {
  public:
-  // Borrows both arguments.
-  Graph(const TenonGraph& partition, plugin::Builder& builder);
+  // Borrows the first two arguments.
+  Graph(const TenonGraph& partition, plugin::Builder& builder,
+        TypeSet fused_types = ElementType::kFloat32);
   Graph(const Graph&) = delete;
   ~Graph();
 
   plugin::Builder& builder() const { return builder_; }
+  // Those in which the provider can lower what fusions make: float32, and perhaps the 16-bit ones.
+  TypeSet fused_types() const { return fused_types_; }
 
   // The nodes as they are now, producers first. A pass may edit the graph while it walks this
   // list, and then skips the nodes that are removed().
@@ -135,6 +140,8 @@ class Graph {
   // Copies `data`.
   Result<Value*> AddConstant(ElementType type, Dims shape, const void* data);
   Result<Value*> AddInts(Dims list);  // An int64 constant of rank 1.
+  // A constant of any type that ScalarOf reads as a float, with the nearest of each number.
+  Result<Value*> AddFloats(ElementType type, Dims shape, std::span<const float> numbers);
 
   // Keeps the tensor in memory until compile returns: prefer Builder::Pack for a weight.
   Result<Tensor> ReadConstant(const Value& value) const { return builder_.ReadConstant(value.id); }
@@ -149,6 +156,7 @@ class Graph {
   Node& Link(Node& next, NodeSpec spec);
 
   plugin::Builder& builder_;
+  TypeSet fused_types_;
   std::vector<std::unique_ptr<Value>> values_;
   std::vector<std::unique_ptr<Node>> nodes_;
   Node end_;  // Closes the ring of nodes.

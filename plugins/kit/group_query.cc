@@ -1,6 +1,6 @@
 #include "kit/group_query.h"
 
-#include "kit/heads.h"
+#include "kit/shapes.h"
 #include "kit/transformer_schemas.h"
 
 namespace tenon::kit {
@@ -94,6 +94,53 @@ Result<GroupQueryAttributes> GroupQueryAttributes::Parse(const Node& node) {
   TENON_CHECK(RefuseInput(node, kGroupQueryAttention, kQueryNorm));
   TENON_CHECK(RefuseInput(node, kGroupQueryAttention, kKeyNorm));
   return parsed;
+}
+
+Result<std::array<Heads, 3>> GroupQueryAttributes::FindHeads(
+    const plugin::PrepareContext& context) const {
+  const int64_t counts[] = {heads, kv_heads, kv_heads};
+  std::array<Heads, 3> found{};
+  const bool is_packed = !context.input(kKey);
+  int64_t first = 0;
+  for (size_t i = 0; i < 3; first += counts[i++]) {
+    const size_t input = is_packed ? kQuery : i;
+    const Dims shape = context.input(input).shape();
+    TENON_CHECK(ExpectRank(GroupQueryInput::NameOf(input), shape, 3));
+    const int64_t count = is_packed ? counts[0] + 2 * counts[1] : counts[i];
+    TENON_TRY(const Heads all, Heads::Of(GroupQueryInput::NameOf(input), shape, count));
+    found[i] = all.Slice(is_packed ? first : 0, counts[i]);
+  }
+  const Heads& queries = found[0];
+  const Heads& k = found[1];
+  TENON_CHECK(ExpectMatchingHeads(queries, k, found[2]));
+  if (k.size == 0) return InvalidArgument("input \"query\": expected heads that are not empty");
+  // A layer that shares the cache of another brings no keys of its own.
+  if (k.length == 0 && queries.length > 1 && evicts) {
+    return InvalidArgument("input \"key\": several queries need their keys if the cache evicts");
+  }
+  const Shape expected{k.batch, k.length == 0 ? 0 : queries.length, k.row_stride};
+  for (size_t input = kKey; !is_packed && input <= kValue; ++input) {
+    TENON_CHECK(
+        ExpectShape(GroupQueryInput::NameOf(input), context.input(input).shape(), expected));
+  }
+  return found;
+}
+
+Result<int64_t> GroupQueryAttributes::ReadTotalLength(const plugin::PrepareContext& context,
+                                                      const Heads& queries) const {
+  for (const size_t input : {kLastPositions, kQueryLengths}) {
+    const Tensor lengths = context.input(input);
+    if (lengths && lengths.element_count() != queries.batch) {
+      return ExpectShape(GroupQueryInput::NameOf(input), lengths.shape(), Shape{queries.batch});
+    }
+  }
+  TENON_CHECK(ExpectOneElement(GroupQueryInput::NameOf(kTotalLength), context.input(kTotalLength)));
+  const int64_t total = *context.input(kTotalLength).data<int32_t>();
+  if (const int64_t least = evicts ? 0 : queries.length; total < least) {
+    return InvalidArgument("input \"total_sequence_length\": expected at least {}, found {}", least,
+                           total);
+  }
+  return total;
 }
 
 // A full cache drops as many tokens at once as it can without losing the window.

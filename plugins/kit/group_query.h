@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kit/graph.h"
+#include "kit/heads.h"
 
 namespace tenon::kit {
 
@@ -40,6 +41,12 @@ struct GroupQueryAttributes {
 
   // Also checks that the node's inputs go with its attributes and with each other.
   static Result<GroupQueryAttributes> Parse(const Node& node);
+
+  // Those of the queries, keys and values. All lie in input kQuery if kKey is left out.
+  Result<std::array<Heads, 3>> FindHeads(const plugin::PrepareContext& context) const;
+  // The most tokens that a sample may have. Also checks the shapes of the other lengths.
+  Result<int64_t> ReadTotalLength(const plugin::PrepareContext& context,
+                                  const Heads& queries) const;
 
   // How many of a sequence's first `tokens` are no longer in a cache of `capacity`.
   int64_t Evicted(int64_t tokens, int64_t capacity) const;

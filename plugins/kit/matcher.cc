@@ -5,6 +5,8 @@
 
 #include "kit/op_table.h"
 
+#include "kit/small_floats.h"
+
 namespace tenon::kit {
 
 struct Pattern::Term {
@@ -36,6 +38,9 @@ bool IsScalarFor(const Value& value, const Node& consumer) {
 
 bool HoldsNumber(const Graph& graph, const Value& value, double number) {
   const std::optional<double> found = graph.ScalarOf(&value);
+  if (kHalves.Has(value.type)) {
+    return found == HalfToFloat(value.type, FloatToHalf(value.type, static_cast<float>(number)));
+  }
   const bool is_rounded =
       value.type == ElementType::kFloat32 && static_cast<float>(number) != number;
   return found && std::abs(*found - number) <= (is_rounded ? 0x1p-21 * std::abs(number) : 0);
@@ -233,9 +238,9 @@ Node& Match::ReplaceWith(std::string op, std::vector<Value*> inputs, const Node*
   return *replacement_;
 }
 
-Verdict RequireFloat32(const Value* value) {
-  if (value->type == ElementType::kFloat32) return Accept();
-  return Decline("expected float32, found {}", value->type);
+Verdict RequireFusedType(const Graph& graph, const Value* value) {
+  if (graph.fused_types().Has(value->type)) return Accept();
+  return Decline("{} is not fused", value->type);
 }
 
 bool ProvablyEqual(Dims a, Dims b) {

@@ -3,7 +3,7 @@
 //   constexpr Capture x{"x"};
 //   Fuse(graph, {{.name = "silu",
 //                 .pattern = Op("Mul", AnyOrder(x, Op("Sigmoid", x))),
-//                 .guard = [](const Match& m) { return RequireFloat32(m[x]); },
+//                 .guard = [](const Match& m) { return RequireFusedType(m.graph(), m[x]); },
 //                 .replacement = [](Match& m) { m.ReplaceWith("Swish", {m[x]}); }}});
 #pragma once
 
@@ -27,7 +27,7 @@ class Pattern {
   // Any value, which the fusion leaves alone.
   Pattern(Capture capture);
   // A constant with one element, as in Scalar. It equals `number`, or for a float32 that cannot,
-  // lies within four ulp.
+  // lies within four ulp, or is the nearest 16-bit float.
   Pattern(double number);
 
   // The same pattern, with a name for the value that it finds.
@@ -90,7 +90,7 @@ template <class... Args>
 Verdict Decline(std::string_view pattern, const Args&... args) {
   return NotImplemented(pattern, args...);
 }
-Verdict RequireFloat32(const Value* value);
+Verdict RequireFusedType(const Graph& graph, const Value* value);
 
 // Whether two static dimensions, or two lists of them, are equal in every run.
 inline bool ProvablyEqual(int64_t a, int64_t b) { return a == b && a != TENON_UNKNOWN; }

@@ -37,7 +37,8 @@ Status Lowering::Emit(Prepare prepare, const EmitOptions& options) const {
   plugin::Step step{.name = node_.label.empty() ? node_.op : node_.label,
                     .nodes = node_.sources,
                     .prepare = std::move(prepare),
-                    .shapes_from_run = options.shapes_from_run};
+                    .shapes_from_run = options.shapes_from_run,
+                    .recordable = recordable_};
   for (const Value* value : node_.inputs()) step.inputs.emplace_back(IdOf(value));
   for (const Value* value : node_.outputs()) step.outputs.push_back(IdOf(value));
   for (const size_t i : options.read_in_prepare) {
@@ -115,9 +116,12 @@ Status OpTable::Accept(const TenonNode& node) const {
   return entry.accept != nullptr ? entry.accept(node) : Status();
 }
 
-void OpTable::Select(const TenonGraph& graph, plugin::Selection& selection) const {
+void OpTable::Select(const TenonGraph& graph, plugin::Selection& selection,
+                     AcceptFunction accept) const {
   for (size_t i = 0; i < graph.node_count; ++i) {
-    if (const Status verdict = Accept(*graph.nodes[i]); verdict.ok()) {
+    Status verdict = Accept(*graph.nodes[i]);
+    if (verdict.ok() && accept != nullptr) verdict = accept(*graph.nodes[i]);
+    if (verdict.ok()) {
       selection.Take(i);
     } else {
       selection.Refuse(i, verdict.message());
@@ -145,14 +149,14 @@ Status OpTable::Rewrite(Graph& graph) const {
   return {};
 }
 
-Status OpTable::Lower(Graph& graph) const {
+Status OpTable::Lower(Graph& graph, bool recordable) const {
   graph.RemoveUnused();
   for (const Node* node : graph.Nodes()) {
     const auto found = entries_.find(node->op);
     if (!node->lower && found == entries_.end()) {
       return InNode(NotImplemented("it needs {}, which is not implemented", node->op), *node);
     }
-    Lowering lowering(graph, *node);
+    Lowering lowering(graph, *node, recordable);
     const LowerFunction& lower = node->lower ? node->lower : found->second.lower;
     TENON_CHECK(InNode(lower(lowering), *node));
   }

@@ -42,7 +42,8 @@ struct EmitOptions {
 // One node on its way to becoming steps. Valid until the lowering function returns.
 class Lowering {
  public:
-  Lowering(Graph& graph, const Node& node) : graph_(graph), node_(node) {}
+  Lowering(Graph& graph, const Node& node, bool recordable)
+      : graph_(graph), node_(node), recordable_(recordable) {}
 
   Graph& graph() const { return graph_; }
   plugin::Builder& builder() const { return graph_.builder(); }
@@ -61,6 +62,7 @@ class Lowering {
  private:
   Graph& graph_;
   const Node& node_;
+  bool recordable_;
 };
 
 // The lowering of an operator with no attributes.
@@ -106,15 +108,16 @@ class OpTable {
   void DefineOperators(plugin::Plugin& plugin) const;
   std::vector<plugin::OperatorSupport> ListOperators() const;
 
-  // Takes or refuses each node.
-  void Select(const TenonGraph& graph, plugin::Selection& selection) const;
+  // Takes or refuses each node. `accept` has the last word on those that the table would take.
+  void Select(const TenonGraph& graph, plugin::Selection& selection,
+              AcceptFunction accept = nullptr) const;
   // Whether `op` was added with kHalvesViaFloat32.
   bool WidensHalves(const std::string& op) const;
   // Replaces the nodes of operators that were added with AddRewrite. A provider calls it after
   // WidenHalves and before its fusions, optimising or not.
   Status Rewrite(Graph& graph) const;
-  // Emits the steps of every node.
-  Status Lower(Graph& graph) const;
+  // Emits the steps of every node, all with TENON_STEP_RECORDABLE or none.
+  Status Lower(Graph& graph, bool recordable = false) const;
 
  private:
   struct Entry {

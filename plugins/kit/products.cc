@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kit/fused_products.h"
 #include "kit/shapes.h"
 
 namespace tenon::kit {
@@ -62,6 +63,25 @@ Result<Products> GemmProduct(Dims a, Dims b, bool transpose_a, bool transpose_b)
   Products product{.sizes = sizes, .output_shape = {sizes.rows, sizes.columns}};
   TENON_CHECK(CountElements(product.output_shape).status());
   return product;
+}
+
+Result<ProductAttributes> ProductAttributes::Parse(const Node& node) {
+  ProductAttributes parsed{.is_gemm = node.op == "Gemm" || node.op == kFusedGemm};
+  TENON_TRY(parsed.transpose_a, node.attributes().Bool("transA", false));
+  TENON_TRY(parsed.transpose_b, node.attributes().Bool("transB", false));
+  TENON_TRY(parsed.alpha, node.attributes().Float("alpha", 1));
+  TENON_TRY(parsed.beta, node.attributes().Float("beta", 1));
+  return parsed;
+}
+
+Result<Products> ProductAttributes::Prepare(PrepareContext& context, Dims b) const {
+  const Dims a = context.input(0).shape();
+  TENON_TRY(Products products,
+            is_gemm ? GemmProduct(a, b, transpose_a, transpose_b) : MatMulProducts(a, b));
+  const Tensor c = context.input(kBiasInput);
+  if (c) TENON_CHECK(ExpectBroadcastsTo("C", c.shape(), products.output_shape));
+  context.SetOutputShape(0, products.output_shape);
+  return products;
 }
 
 }  // namespace tenon::kit

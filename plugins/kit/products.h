@@ -1,7 +1,7 @@
 // The shape rules of MatMul and Gemm.
 #pragma once
 
-#include <tenon/plugin/result.h>
+#include "kit/op_table.h"
 
 namespace tenon::kit {
 
@@ -34,5 +34,18 @@ struct Products {
 
 Result<Products> MatMulProducts(Dims a, Dims b);
 Result<Products> GemmProduct(Dims a, Dims b, bool transpose_a, bool transpose_b);
+
+// MatMul is a Gemm with the default attributes and another shape rule.
+struct ProductAttributes {
+  bool is_gemm = false;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  float alpha = 1;
+  float beta = 1;
+
+  static Result<ProductAttributes> Parse(const Node& node);
+  // Checks A and any C against a B of that shape, and sets the output's shape.
+  Result<Products> Prepare(PrepareContext& context, Dims b) const;
+};
 
 }  // namespace tenon::kit

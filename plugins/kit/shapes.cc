@@ -76,6 +76,12 @@ bool BroadcastsTo(Dims from, Dims to) {
                     [](int64_t have, int64_t want) { return have == 1 || have == want; });
 }
 
+Status ExpectBroadcastsTo(std::string_view name, Dims from, Dims to) {
+  if (BroadcastsTo(from, to)) return {};
+  return InvalidArgument("input \"{}\": expected a shape that broadcasts to {}, found {}", name, to,
+                         from);
+}
+
 Shape StridesOf(Dims shape) {
   Shape strides(shape.size());
   int64_t stride = 1;

@@ -28,6 +28,7 @@ Result<int64_t> CountElements(Dims shape);
 Result<Shape> BroadcastShapes(Dims a, Dims b);
 // Whether `from` can be broadcast to exactly `to`.
 bool BroadcastsTo(Dims from, Dims to);
+Status ExpectBroadcastsTo(std::string_view name, Dims from, Dims to);
 
 // In elements, for a dense row-major tensor.
 Shape StridesOf(Dims shape);
@@ -43,6 +44,12 @@ inline int64_t OffsetOf(int64_t index, Dims shape, Dims strides) {
   }
   return offset;
 }
+
+// Where a box of elements lies within a tensor, in elements. A stride may be zero or negative.
+struct Placement {
+  Shape strides;
+  int64_t offset = 0;
+};
 
 // A tensor seen as [outer, size, inner] around one axis.
 struct AxisSplit {

@@ -13,6 +13,14 @@ using plugin::Float16ToFloat;
 using plugin::FloatToBfloat16;
 using plugin::FloatToFloat16;
 
+// `type` is float16 or bfloat16.
+inline float HalfToFloat(ElementType type, uint16_t bits) {
+  return type == ElementType::kFloat16 ? Float16ToFloat(bits) : Bfloat16ToFloat(bits);
+}
+inline uint16_t FloatToHalf(ElementType type, float value) {
+  return type == ElementType::kFloat16 ? FloatToFloat16(value) : FloatToBfloat16(value);
+}
+
 // Whether `type` is one of the float8 types or float4e2m1.
 bool IsTinyFloat(ElementType type);
 

@@ -246,4 +246,15 @@ Result<Window> PlaceGlobalPool(Dims x) {
   return window;
 }
 
+Result<ConvAttributes> ConvAttributes::Parse(const plugin::Attributes& attributes) {
+  ConvAttributes conv;
+  TENON_TRY(conv.window, WindowAttributes::Parse(attributes));
+  TENON_TRY(conv.groups, attributes.Int("group", 1));
+  return conv;
+}
+
+Result<Window> ConvAttributes::Place(Dims x, Dims w, plugin::Tensor bias) const {
+  return PlaceConvolution(window, groups, x, w, bias ? std::optional(bias.shape()) : std::nullopt);
+}
+
 }  // namespace tenon::kit

@@ -8,6 +8,21 @@
 
 namespace tenon::kit {
 
+// The most spatial axes of an image that is moved to channels-last.
+inline constexpr size_t kMaxImageAxes = 3;
+
+// A shape of rank 2 or more, with its channels moved from second to last, and back.
+inline Shape ChannelsLast(Dims shape) {
+  Shape moved = ToShape(shape);
+  std::rotate(moved.begin() + 1, moved.begin() + 2, moved.end());
+  return moved;
+}
+inline Shape ChannelsFirst(Dims shape) {
+  Shape moved = ToShape(shape);
+  std::rotate(moved.begin() + 1, moved.end() - 1, moved.end());
+  return moved;
+}
+
 // One spatial axis. The default is an axis of length 1 that changes nothing.
 struct WindowAxis {
   int64_t input = 1;
@@ -94,6 +109,15 @@ Status CheckGroups(int64_t groups, int64_t filters);
 // Checks a Conv's X, W and any B against each other, and places its window.
 Result<Window> PlaceConvolution(const WindowAttributes& attributes, int64_t groups, Dims x, Dims w,
                                 std::optional<Dims> b);
+
+// Conv's attributes.
+struct ConvAttributes {
+  static Result<ConvAttributes> Parse(const plugin::Attributes& attributes);
+  Result<Window> Place(Dims x, Dims w, plugin::Tensor bias) const;
+
+  WindowAttributes window;
+  int64_t groups = 1;
+};
 
 // ConvTranspose's attributes.
 struct TransposedConvolution {

@@ -17,8 +17,7 @@ tenon_add_plugin(openvino SOURCES
   runtime.cc
   selection.cc
   step.cc)
-target_include_directories(tenon_openvino PRIVATE ..)
-target_link_libraries(tenon_openvino PRIVATE openvino::runtime)
+target_link_libraries(tenon_openvino PRIVATE tenon_kit openvino::runtime)
 # None of this code computes, and OpenVINO's headers are slow to optimise.
 target_compile_options(tenon_openvino PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(plugin.cc PROPERTIES

@@ -1,77 +1,10 @@
 #include "openvino/selection.h"
 
+#include "kit/inquiry.h"
 #include "openvino/integers.h"
 #include "openvino/refusals.h"
 
 namespace tenon::openvino {
-namespace {
-
-// OpenVINO answers for a model as a whole, and its reader gives up at a node that it cannot
-// convert. So the nodes to blame are found by halving. Most models need one question.
-class Inquiry {
- public:
-  Inquiry(const TenonGraph& graph, const Target& target, plugin::Selection& selection)
-      : graph_(graph), target_(target), selection_(selection) {}
-
-  Status Settle(std::span<const size_t> nodes) {
-    if (!nodes.empty()) Sift(nodes);
-    if (questions_ > 1) RefuseMisfits();
-    // A want of memory says nothing about a node.
-    if (out_of_memory_) return Status::OutOfMemory();
-    for (const size_t node : accepted_) selection_.Take(node);
-    return {};
-  }
-
- private:
-  Status Ask(std::span<const size_t> nodes) {
-    ++questions_;
-    if (out_of_memory_) return {};
-    Status answer = target_.Ask(graph_, nodes);
-    out_of_memory_ = !answer.ok() && answer.code() == ErrorCode::kOutOfMemory;
-    return answer;
-  }
-
-  void Sift(std::span<const size_t> nodes) {
-    if (const Status answer = Ask(nodes); answer.ok()) {
-      accepted_.insert(accepted_.end(), nodes.begin(), nodes.end());
-    } else if (nodes.size() == 1) {
-      selection_.Refuse(nodes[0], answer.message());
-    } else {
-      Sift(nodes.first(nodes.size() / 2));
-      Sift(nodes.subspan(nodes.size() / 2));
-    }
-  }
-
-  // Nodes that pass apart can fail together: OpenVINO is told the shapes at a model's border, but
-  // has to work out those inside it.
-  void RefuseMisfits() {
-    size_t good = 0;  // So many of the first nodes pass together.
-    while (good < accepted_.size()) {
-      Status answer = Ask(accepted_);
-      if (answer.ok()) return;
-      for (size_t bad = accepted_.size(); bad - good > 1;) {
-        const size_t middle = (good + bad) / 2;
-        if (Status status = Ask(std::span(accepted_).first(middle)); status.ok()) {
-          good = middle;
-        } else {
-          bad = middle;
-          answer = std::move(status);
-        }
-      }
-      selection_.Refuse(accepted_[good], answer.message());
-      accepted_.erase(accepted_.begin() + static_cast<ptrdiff_t>(good));
-    }
-  }
-
-  const TenonGraph& graph_;
-  const Target& target_;
-  plugin::Selection& selection_;
-  std::vector<size_t> accepted_;
-  size_t questions_ = 0;
-  bool out_of_memory_ = false;
-};
-
-}  // namespace
 
 Status Select(const TenonGraph& graph, const Target& target, const Options& options,
               plugin::Selection& selection) {
@@ -87,7 +20,9 @@ Status Select(const TenonGraph& graph, const Target& target, const Options& opti
       candidates.push_back(i);
     }
   }
-  return Inquiry(graph, target, selection).Settle(candidates);
+  return kit::SelectByAsking(
+      candidates, [&](std::span<const size_t> nodes) { return target.Ask(graph, nodes); },
+      selection);
 }
 
 }  // namespace tenon::openvino

@@ -4,10 +4,10 @@
  * an execution provider, operators, or both. It links nothing of Tenon's: all that it may call is
  * in the TenonHost table.
  *
- * Versions. Every struct but TenonString and TenonFault starts with its size, which its writer sets to sizeof as
- * compiled. Structs only grow at their end, and a zero in a new field means "as before". So a
- * reader asks TENON_HAS_FIELD before it reads a field that is newer than version 1, and lists of
- * structs are lists of pointers. Enumerations only gain members.
+ * Versions. Every struct but TenonString and TenonFault starts with its size, which its writer sets
+ * to sizeof as compiled. Structs only grow at their end, and a zero in a new field means "as
+ * before". So a reader asks TENON_HAS_FIELD before it reads a field that is newer than version 1,
+ * and lists of structs are lists of pointers. Enumerations only gain members.
  *
  * Errors. A function that can fail returns NULL, or an error from host->make_error that its caller
  * then owns. No exception and no longjmp may cross this interface.
@@ -241,9 +241,10 @@ enum {
   TENON_FAULT_DIVISION_BY_ZERO = 2
 };
 
-/* Bad input that only work on a device can see. It lies in the device's memory. Work that finds some
- * tries to swap `reporter` from 0 to its own number, atomically, and if it did, fills in the rest.
- * It then goes on with any harmless value. The run fails once the host has waited for the stream. */
+/* Bad input that only work on a device can see. It lies in the device's memory. Work that finds
+ * some tries to swap `reporter` from 0 to its own number, atomically, and if it did, fills in the
+ * rest. It then goes on with any harmless value. The run fails once the host has waited for the
+ * stream. */
 typedef struct TenonFault {
   uint32_t reporter;
   TenonFaultKind kind;

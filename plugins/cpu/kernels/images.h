@@ -9,7 +9,7 @@
 
 namespace tenon::cpu {
 
-inline constexpr size_t kMaxImageAxes = 3;
+using kit::kMaxImageAxes;
 
 struct ImageWindow {
   // Fewer axes than kMaxImageAxes get unit ones in front.

@@ -4,21 +4,11 @@
 #include <cstdint>
 
 #include "cpu/kernels/gemm.h"
+#include "kit/low_bit_format.h"
 
 namespace tenon::cpu {
 
-// A weight is (code - zero point) * scale, where each column has a scale and a zero point for each
-// block of its depth.
-struct LowBitFormat {
-  int64_t depth;
-  int64_t columns;
-  int64_t bits;
-  int64_t block_size;    // A power of two, and 16 at least.
-  bool has_zero_points;  // If not, they are all 2^(bits - 1).
-
-  int64_t blocks() const { return CeilDiv(depth, block_size); }
-  int64_t column_bytes() const { return blocks() * block_size * bits / 8; }
-};
+using kit::LowBitFormat;
 
 // One column after another, each in whole blocks. Bytes are filled from their lowest bit.
 struct LowBitMatrix {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "cpu/ops/multi_head.h"
-#include "kit/transformer_schemas.h"
+#include "kit/attention.h"
 
 namespace tenon::cpu {
 namespace {
@@ -12,66 +12,36 @@ class Attention {
   static Status Lower(Lowering& op, Isa isa) {
     Attention attention;
     attention.isa_ = isa;
-    const Attributes& attributes = op.attributes();
-    TENON_TRY(attention.q_heads_, kit::OptionalHeadCount(attributes, "q_num_heads"));
-    TENON_TRY(attention.kv_heads_, kit::OptionalHeadCount(attributes, "kv_num_heads"));
-    TENON_TRY(attention.is_causal_, attributes.Bool("is_causal", false));
-    TENON_TRY(attention.softcap_, attributes.Float("softcap", 0));
-    if (attributes.Has("scale")) {
-      TENON_TRY(attention.scale_, attributes.Float("scale"));
-    }
-    TENON_TRY(const int64_t mode, attributes.Int("qk_matmul_output_mode", 0));
-    if (mode < 0 || mode > 3) {
-      return InvalidModel("attribute \"qk_matmul_output_mode\": expected 0 to 3, found {}", mode);
-    }
-    attention.stage_ = static_cast<ScoreStage>(mode);
-    TENON_CHECK(kit::ExpectBothOrNeither(op.node(), kPastKey, "past_key", "past_value"));
-    if (op.input(kPastKey) != nullptr && op.input(kValidKeys) != nullptr) {
-      return InvalidModel(
-          R"(expected at most one of the inputs "past_key" and "nonpad_kv_seqlen")");
-    }
+    TENON_TRY(attention.attributes_, kit::AttentionAttributes::Parse(op.node()));
     attention.present_key_ = IfPresent(op, kPresentKey);
     attention.present_value_ = IfPresent(op, kPresentValue);
-    attention.reports_scores_ = op.output(kScores) != nullptr;
-    attention.pads_one_column_ = op.node().version >= 24;
     return op.Emit(attention);
   }
 
   Result<Task> operator()(PrepareContext& context) const {
-    const int64_t rank = context.input(kQ).rank();
+    TENON_TRY(const auto fresh, attributes_.FindHeads(context));
     MultiHead::Operands operands;
     for (const Input input : {kQ, kK, kV}) {
-      const std::string_view name = std::string_view("QKV").substr(input, 1);
-      const Dims shape = context.input(input).shape();
-      TENON_CHECK(kit::ExpectRank(name, shape, rank));
-      TENON_TRY(const auto heads, kit::Heads::Of(name, shape, input == kQ ? q_heads_ : kv_heads_));
-      operands[input].fresh = {heads, PlacedHeads::kInput, input};
+      operands[input].fresh = {fresh[input], PlacedHeads::kInput, input};
     }
     auto& [q, k, v] = operands;
     TENON_CHECK(k.AddCache(context, "past_key", kPastKey, present_key_));
     TENON_CHECK(v.AddCache(context, "past_value", kPastValue, present_value_));
-    TENON_TRY(const MultiHead heads, MultiHead::Plan(context, isa_, operands, rank == 4));
+    TENON_TRY(const MultiHead heads,
+              MultiHead::Plan(context, isa_, operands, context.input(kQ).rank() == 4));
 
     Plan plan{.heads = heads,
-              .scale = scale_ ? *scale_ : kit::ScaleOrDefault(0, q.fresh.size),
+              .scale = attributes_.ScaleFor(q.fresh.size),
               .past = k.length() - k.fresh.length,
-              .keys = k.length(),
-              .unmasked_keys = k.length()};
+              .keys = k.length()};
     Shape scores = heads.scores_shape();
-    if (reports_scores_) {
-      TENON_CHECK(kit::CountElements(scores).status());
-      context.SetOutputShape(kScores, scores);
+    TENON_TRY(plan.unmasked_keys, attributes_.PrepareScores(context, scores));
+    if (attributes_.reports_scores) {
       TENON_TRY(plan.scores, ScoreStrides::Of("qk_matmul_output", scores, scores));
     }
     if (const Tensor mask = context.input(kMask)) {
-      // The keys beyond a short mask count as masked.
-      if (mask.rank() > 0 && (mask.shape().back() != 1 || pads_one_column_)) {
-        scores.back() = plan.unmasked_keys = std::min(plan.keys, mask.shape().back());
-      }
+      scores.back() = plan.unmasked_keys;
       TENON_TRY(plan.mask, ScoreStrides::Of("attn_mask", mask.shape(), scores));
-    }
-    if (const Tensor lengths = context.input(kValidKeys)) {
-      TENON_CHECK(kit::ExpectShape("nonpad_kv_seqlen", lengths.shape(), Shape{q.fresh.batch}));
     }
     return [this, plan](RunContext& run) -> Status {
       TENON_CHECK(CheckLengths(run.input(kValidKeys), plan.keys));
@@ -81,8 +51,9 @@ class Attention {
   }
 
  private:
-  enum Input : size_t { kQ, kK, kV, kMask, kPastKey, kPastValue, kValidKeys };
-  enum Output : size_t { kY, kPresentKey, kPresentValue, kScores };
+  using Input = kit::AttentionAttributes::Input;
+  using enum kit::AttentionAttributes::Input;
+  using enum kit::AttentionAttributes::Output;
 
   struct Plan {
     MultiHead heads;
@@ -109,7 +80,7 @@ class Attention {
   Status Run(const RunContext& run, const Plan& plan) const {
     return plan.heads.Run<T>(run, [&](AttentionGroup<T>& group, int64_t sample, int64_t head) {
       group.scale = static_cast<T>(plan.scale);
-      group.softcap = softcap_;
+      group.softcap = attributes_.softcap;
       if (const Tensor mask = run.input(kMask); mask && mask.type() == ElementType::kBool) {
         group.condition = plan.mask.From(mask.data<uint8_t>(), sample, head);
       } else {
@@ -118,24 +89,18 @@ class Attention {
       group.zero_weights = ZeroWeights::kIfAllMasked;
       const auto* const lengths = run.input(kValidKeys).data<int64_t>();
       group.valid_keys = std::min(plan.unmasked_keys, lengths ? lengths[sample] : plan.keys);
-      if (is_causal_) group.first_position = plan.past;
+      if (attributes_.is_causal) group.first_position = plan.past;
       group.scores = plan.scores.From(run.output(kScores).data<T>(), sample, head);
-      group.stage = stage_;
-      if (stage_ == ScoreStage::kMasked) group.unseen_score = -std::numeric_limits<T>::infinity();
+      group.stage = static_cast<ScoreStage>(attributes_.score_stage);
+      if (group.stage == ScoreStage::kMasked)
+        group.unseen_score = -std::numeric_limits<T>::infinity();
     });
   }
 
   Isa isa_ = Isa::kPortable;
-  std::optional<int64_t> q_heads_;
-  std::optional<int64_t> kv_heads_;
-  std::optional<float> scale_;
-  float softcap_ = 0;
-  bool is_causal_ = false;
-  bool pads_one_column_ = false;  // Opset 23 broadcasts a mask of one column instead.
-  ScoreStage stage_ = ScoreStage::kScaled;
+  kit::AttentionAttributes attributes_;
   std::optional<size_t> present_key_;
   std::optional<size_t> present_value_;
-  bool reports_scores_ = false;
 };
 
 // Q, V, the mask and the softmax may each have a type of their own. If they do, all is computed in

@@ -9,22 +9,7 @@
 namespace tenon::cpu {
 namespace {
 
-struct ConvAttributes {
-  kit::WindowAttributes window;
-  int64_t groups = 1;
-
-  static Result<ConvAttributes> Parse(const kit::Attributes& attributes) {
-    ConvAttributes conv;
-    TENON_TRY(conv.window, kit::WindowAttributes::Parse(attributes));
-    TENON_TRY(conv.groups, attributes.Int("group", 1));
-    return conv;
-  }
-
-  Result<kit::Window> Place(Dims x, Dims w, Tensor bias) const {
-    return kit::PlaceConvolution(window, groups, x, w,
-                                 bias ? std::optional(bias.shape()) : std::nullopt);
-  }
-};
+using kit::ConvAttributes;
 
 // Fills one channel of one image.
 template <class T>
@@ -100,7 +85,7 @@ class FusedConv {
                                 context.input(kBiasInput)));
     const Shape output_shape = ChannelsLast(window.output_shape);
     context.SetOutputShape(0, output_shape);
-    TENON_CHECK(FusedEpilogue::PrepareResidual(context, output_shape));
+    TENON_CHECK(kit::PrepareResidual(context, output_shape));
     if (ElementCount(output_shape) == 0) return Task();
 
     const Convolution convolution(isa_, filters_, ImageWindow(output_shape[0], window.axes),
@@ -152,7 +137,7 @@ class FusedConv {
 
 void AddConvolutions(OpTable& ops, Isa isa) {
   ops.Add("Conv", Since{1}, kit::kFloats, LowerConv);
-  ops.AddPrivate(kFusedConv, kit::With(isa, FusedConv::Lower));
+  ops.AddPrivate(kit::kFusedConv, kit::With(isa, FusedConv::Lower));
   kit::AddFusedConvRewrite(ops);
 }
 

@@ -329,7 +329,7 @@ class FusedConvTranspose {
 
 void AddTransposedConvolutions(OpTable& ops, Isa isa) {
   ops.Add("ConvTranspose", Since{1}, kit::kFloats, LowerConvTranspose);
-  ops.AddPrivate(kFusedConvTranspose, kit::With(isa, FusedConvTranspose::Lower));
+  ops.AddPrivate(kit::kFusedConvTranspose, kit::With(isa, FusedConvTranspose::Lower));
 }
 
 }  // namespace tenon::cpu

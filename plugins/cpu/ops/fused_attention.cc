@@ -4,82 +4,26 @@
 
 #include "cpu/ops/multi_head.h"
 #include "kit/fusions.h"
+#include "kit/stacked_attention.h"
 
 namespace tenon::cpu {
 namespace {
 
-enum Input : size_t { kQ, kK, kV, kMask, kCondition, kFill, kFirstScalar };
+using kit::Stack;
+using Input = kit::StackedAttention::Input;
+using enum kit::StackedAttention::Input;
 
-// As kit::kAttention describes them.
-struct Options {
+struct Options : kit::StackedAttention {
   Isa isa;
-  Shape exponents;
-  bool zero_nans;
-  bool fill_if;
-  std::array<Shape, 4> perms;
-};
-
-// A dense tensor seen as a stack of matrices. Strides are zero wherever it may broadcast.
-struct Stack {
-  // `dims`, transposed by `perm` unless that is empty, then padded to `rank`.
-  Stack(Dims dims, Dims perm, size_t rank) : shape(rank, 1), strides(rank, 0) {
-    const Shape dense = kit::BroadcastStrides(dims, dims.size());
-    for (size_t i = 0; i < dims.size(); ++i) {
-      const size_t axis = perm.empty() ? i : perm[i];
-      shape[rank - dims.size() + i] = dims[axis];
-      if (ElementCount(dims) > 0) strides[rank - dims.size() + i] = dense[axis];
-    }
-  }
-
-  Dims batch() const { return Dims(shape).first(shape.size() - 2); }
-  int64_t rows() const { return shape.end()[-2]; }
-  int64_t columns() const { return shape.back(); }
-  int64_t row_stride() const { return strides.end()[-2]; }
-  int64_t column_stride() const { return strides.back(); }
-
-  Shape shape;
-  Shape strides;
 };
 
 class FusedAttention {
  public:
   static Result<Task> Prepare(PrepareContext& context, const Options& options) {
-    size_t rank = 2;
-    for (const Input input : {kQ, kK, kV, kMask, kCondition}) {
-      if (context.input(input)) rank = std::max(rank, context.input(input).shape().size());
-    }
-    std::vector<Stack> inputs;
-    for (const Input input : {kQ, kK, kV}) {
-      const Dims shape = context.input(input).shape();
-      const Shape& perm = options.perms[input];
-      const std::string_view name = std::string_view("QKV").substr(input, 1);
-      TENON_CHECK(perm.empty() ? kit::ExpectRankAtLeast(name, shape, 2)
-                               : kit::ExpectRank(name, shape, std::ssize(perm)));
-      inputs.emplace_back(shape, perm, rank);
-    }
-    for (const Input input : {kMask, kCondition}) {
-      inputs.emplace_back(context.input(input) ? context.input(input).shape() : Dims(), Dims(),
-                          rank);
-    }
-    TENON_CHECK(kit::ExpectOneElement("fill", context.input(kFill)));
-    for (size_t i = kFirstScalar; i < context.input_count(); ++i) {
-      TENON_CHECK(kit::ExpectOneElement("scale", context.input(i)));
-    }
-    TENON_TRY(const Shape result, ResultShape(inputs));
-
-    // The output is the result, transposed. Transposing it back gives the strides to write with.
-    const Shape& perm = options.perms.back();
-    if (!perm.empty()) TENON_CHECK(kit::ExpectRank("data", result, std::ssize(perm)));
-    Shape output = result;
-    Shape inverse = perm;
-    for (size_t i = 0; i < perm.size(); ++i) {
-      output[i] = result[perm[i]];
-      inverse[perm[i]] = static_cast<int64_t>(i);
-    }
-    context.SetOutputShape(0, output);
-    if (ElementCount(output) == 0) return Task();
-
-    Stack y(output, inverse, rank);
+    TENON_TRY(std::vector<Stack> inputs, options.Prepare(context));
+    Stack y = std::move(inputs.back());
+    inputs.pop_back();
+    if (ElementCount(y.shape) == 0) return Task();
     const AttentionSizes sizes{
         .groups = ElementCount(y.batch()),
         .heads = 1,
@@ -98,26 +42,6 @@ class FusedAttention {
  private:
   FusedAttention(const Options& options, std::vector<Stack> inputs, Stack result)
       : options_(options), inputs_(std::move(inputs)), result_(std::move(result)) {}
-
-  // Makes the checks that MatMul, Where, Add and MatMul would.
-  static Result<Shape> ResultShape(const std::vector<Stack>& inputs) {
-    TENON_TRY(Shape scores, ProductShape("K", inputs[kQ].shape, inputs[kK]));
-    TENON_TRY(scores, kit::BroadcastShapes(scores, inputs[kCondition].shape).In("condition"));
-    TENON_TRY(scores, kit::BroadcastShapes(scores, inputs[kMask].shape).In("mask"));
-    return ProductShape("V", scores, inputs[kV]);
-  }
-
-  static Result<Shape> ProductShape(std::string_view name, Dims a, const Stack& b) {
-    if (a.back() != b.rows()) {
-      return InvalidArgument("input \"{}\": expected {} rows, found shape {}", name, a.back(),
-                             b.shape);
-    }
-    TENON_TRY(Shape shape,
-              kit::BroadcastShapes(a.first(a.size() - 2), b.batch()).In("input \"{}\"", name));
-    shape.insert(shape.end(), {a.end()[-2], b.columns()});
-    TENON_CHECK(kit::CountElements(shape).status());
-    return shape;
-  }
 
   template <class T>
   HeadMatrices<T> MatrixOf(T* data, const Stack& stack, int64_t head) const {
@@ -156,13 +80,8 @@ class FusedAttention {
 };
 
 Status LowerFusedAttention(Lowering& op, Isa isa) {
-  Options options{isa};
-  TENON_TRY(options.exponents, op.attributes().Ints("exponents"));
-  TENON_TRY(options.zero_nans, op.attributes().Bool("zero_nans", false));
-  TENON_TRY(options.fill_if, op.attributes().Bool("fill_if", false));
-  for (size_t i = 0; i < options.perms.size(); ++i) {
-    TENON_TRY(options.perms[i], op.attributes().Ints(kit::kAttentionPerms[i]));
-  }
+  TENON_TRY(const auto attributes, kit::StackedAttention::Parse(op.attributes()));
+  const Options options{attributes, isa};
   return op.Emit(
       [options](PrepareContext& context) { return FusedAttention::Prepare(context, options); });
 }

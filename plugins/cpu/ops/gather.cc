@@ -1,6 +1,7 @@
 // Operators that pick elements by index. Every index is checked before any is followed.
 #include "cpu/ops/indices.h"
 #include "cpu/ops/numbers.h"
+#include "kit/indexing.h"
 
 namespace tenon::cpu {
 namespace {
@@ -24,9 +25,7 @@ Status CopyBlocks(RunContext& run, int64_t block, F source) {
 Result<Task> PrepareGather(PrepareContext& context, int64_t axis) {
   const Dims dims = context.input(0).shape();
   const Dims picks = context.input(1).shape();
-  Shape shape = ToShape(dims);
-  shape.insert(shape.erase(shape.begin() + axis), picks.begin(), picks.end());
-  context.SetOutputShape(0, shape);
+  context.SetOutputShape(0, kit::GatherShape(dims, picks, axis));
   return [data = kit::SplitAtAxis(dims, axis), count = ElementCount(picks)](RunContext& run) {
     const Indices indices(run.input(1));
     TENON_CHECK(indices.Check({&data.size, 1}));
@@ -62,34 +61,14 @@ Status LowerAlongAxis(Lowering& op) {
 }
 
 Result<Task> PrepareGatherNd(PrepareContext& context, int64_t batch_rank) {
-  const Dims dims = context.input(0).shape();
-  const Dims picks = context.input(1).shape();
-  if (batch_rank < 0 || batch_rank >= std::min(std::ssize(dims), std::ssize(picks))) {
-    return InvalidArgument(
-        "attribute \"batch_dims\": expected 0 or more, and less than the ranks of {} and {}, found "
-        "{}",
-        dims, picks, batch_rank);
-  }
-  if (!SameShape(dims.first(batch_rank), picks.first(batch_rank))) {
-    return InvalidArgument("input \"indices\": expected a shape that starts with {}, found {}",
-                           dims.first(batch_rank), picks);
-  }
-  const int64_t depth = picks.back();
-  if (depth < 1 || depth > std::ssize(dims) - batch_rank) {
-    return InvalidArgument("input \"indices\": expected a last dimension from 1 to {}, found {}",
-                           std::ssize(dims) - batch_rank, depth);
-  }
-  Shape shape = ToShape(picks.first(picks.size() - 1));
-  const int64_t per_batch = ElementCount(Dims(shape).subspan(batch_rank));
-  const Dims block = dims.subspan(batch_rank + depth);
-  shape.insert(shape.end(), block.begin(), block.end());
-  context.SetOutputShape(0, shape);
-  return [=, sizes = ToShape(dims.subspan(batch_rank, depth)),
-          block_size = ElementCount(block)](RunContext& run) {
+  TENON_TRY(kit::Tuples tuples,
+            kit::PlaceGatherNd(context.input(0).shape(), context.input(1).shape(), batch_rank));
+  context.SetOutputShape(0, tuples.picked_shape);
+  return [tuples = std::move(tuples)](RunContext& run) {
     const Indices indices(run.input(1));
-    TENON_CHECK(indices.Check(sizes));
-    return CopyBlocks(run, block_size, [&](int64_t i) {
-      return indices.TupleAt(i, sizes, i / per_batch) * block_size;
+    TENON_CHECK(indices.Check(tuples.sizes));
+    return CopyBlocks(run, tuples.block, [&](int64_t i) {
+      return indices.TupleAt(i, tuples.sizes, i / tuples.per_batch) * tuples.block;
     });
   };
 }

@@ -7,19 +7,12 @@
 #include "cpu/ops/families.h"
 #include "cpu/ops/numbers.h"
 #include "cpu/ops/walk.h"
+#include "kit/generators.h"
 
 namespace tenon::cpu {
 namespace {
 
-// Room for one element of any type.
-using Element = std::array<char, 16>;
-
-template <class T>
-Element ElementOf(T value) {
-  Element element{};
-  std::memcpy(element.data(), &value, sizeof value);
-  return element;
-}
+using kit::Element;
 
 // Sets every element of the first output.
 Status Fill(const RunContext& run, const void* element) {
@@ -36,79 +29,20 @@ Task FillWith(Element value) {
   return [=](RunContext& run) { return Fill(run, value.data()); };
 }
 
-Status LowerShape(Lowering& op) {
-  TENON_TRY(const int64_t start, op.attributes().Int("start", 0));
-  TENON_TRY(const int64_t end, op.attributes().Int("end", INT64_MAX));
-  return op.Emit([=](PrepareContext& context) -> Result<Task> {
-    const Dims dims = context.input(0).shape();
-    const auto clamp = [rank = std::ssize(dims)](int64_t axis) {
-      return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
-    };
-    const int64_t count = std::max<int64_t>(clamp(end) - clamp(start), 0);
-    context.SetOutputShape(0, {&count, 1});
-    return [part = ToShape(dims.subspan(clamp(start), count))](RunContext& run) {
-      std::copy(part.begin(), part.end(), run.output(0).data<int64_t>());
-    };
-  });
-}
-
-Result<Task> PrepareSize(PrepareContext& context) {
-  context.SetOutputShape(0, {});
-  return FillWith(ElementOf(context.input(0).element_count()));
-}
-
-Status LowerConstantOfShape(Lowering& op) {
-  Element value{};
-  if (op.attributes().Has("value")) {
-    TENON_TRY(const Tensor tensor, op.attributes().Tensor("value"));
-    if (tensor.element_count() != 1) {
-      return InvalidModel("attribute \"value\": expected one element, found shape {}",
-                          tensor.shape());
-    }
-    std::memcpy(value.data(), tensor.data(), tensor.byte_size());
-  }
-  const auto prepare = [=](PrepareContext& context) -> Result<Task> {
-    TENON_TRY(const Shape shape, kit::ReadInts(context.input(0), "input"));
-    TENON_CHECK(kit::CountElements(shape).status());
-    context.SetOutputShape(0, shape);
-    return FillWith(value);
+Task FillWithList(Shape numbers) {
+  return [numbers = std::move(numbers)](RunContext& run) {
+    std::copy(numbers.begin(), numbers.end(), run.output(0).data<int64_t>());
   };
-  return op.Emit(prepare, {.read_in_prepare = {0}});
-}
-
-// Empty if it is not a number, or more than a tensor can hold. `delta` is not zero.
-template <class T>
-std::optional<int64_t> RangeLength(T start, T limit, T delta) {
-  if constexpr (std::is_floating_point_v<T>) {
-    const double length = std::ceil(static_cast<double>(limit - start) / delta);
-    if (!(length <= kMaxElements)) return std::nullopt;
-    return static_cast<int64_t>(std::max(length, 0.0));
-  } else {
-    const __int128 length = (__int128{limit} - start + delta - (delta > 0 ? 1 : -1)) / delta;
-    if (length > kMaxElements) return std::nullopt;
-    return static_cast<int64_t>(std::max<__int128>(length, 0));
-  }
 }
 
 template <class T>
 Result<Task> PrepareRange(PrepareContext& context) {
-  TENON_CHECK(kit::ExpectOneElement("start", context.input(0)));
-  TENON_CHECK(kit::ExpectOneElement("limit", context.input(1)));
-  TENON_CHECK(kit::ExpectOneElement("delta", context.input(2)));
-  const T start = *context.input(0).data<T>();
-  const T limit = *context.input(1).data<T>();
-  const T delta = *context.input(2).data<T>();
-  if (delta == 0) return InvalidArgument("input \"delta\": expected a step, found 0");
-  const std::optional<int64_t> count = RangeLength(start, limit, delta);
-  if (!count) {
-    return InvalidArgument("expected a range that fits in a tensor, found {} to {} by {}", start,
-                           limit, delta);
-  }
-  context.SetOutputShape(0, {&*count, 1});
-  return [=](RunContext& run) {
+  TENON_TRY(const int64_t count, kit::PrepareRange(context));
+  return [count, start = *context.input(0).data<T>(),
+          delta = *context.input(2).data<T>()](RunContext& run) {
     using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
     T* const output = run.output(0).data<T>();
-    for (int64_t i = 0; i < *count; ++i) {
+    for (int64_t i = 0; i < count; ++i) {
       output[i] = static_cast<T>(static_cast<Wide>(start) +
                                  static_cast<Wide>(i) * static_cast<Wide>(delta));
     }
@@ -221,10 +155,8 @@ Status LowerOneHot(Lowering& op) {
 }  // namespace
 
 void AddGenerators(OpTable& ops) {
-  using kit::kAnyType, kit::kWholeBytes, kit::LowerTo;
-  ops.Add("Shape", Since{1}, kAnyType, LowerShape);
-  ops.Add("Size", Since{1}, kAnyType, LowerTo(PrepareSize));
-  ops.Add("ConstantOfShape", Since{9}, ElementType::kInt64, LowerConstantOfShape);
+  using kit::kWholeBytes, kit::LowerTo;
+  kit::AddGenerators(ops, {FillWith, FillWithList});
   ops.Add("Range", Since{11}, kit::kNumbers, LowerRange);
   ops.Add("NonZero", Since{9}, kWholeBytes, LowerTo(PrepareNonZero, {.shapes_from_run = true}));
   ops.Add("EyeLike", Since{9}, kWholeBytes, LowerEyeLike);

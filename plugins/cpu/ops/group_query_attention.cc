@@ -93,7 +93,6 @@ class GroupQueryAttention {
   static Result<Task> Prepare(PrepareContext& context, Isa isa, const Options& options) {
     GroupQueryAttention attention(options);
     TENON_CHECK(attention.FindHeads(context));
-    TENON_CHECK(attention.CheckLengths(context));
     if (options.rotates) TENON_CHECK(attention.PlanRotation(context, isa));
     for (size_t i = 0; i < 2; ++i) TENON_CHECK(attention.PlanCache(context, i));
     const MultiHead::Operands operands{
@@ -108,46 +107,13 @@ class GroupQueryAttention {
   explicit GroupQueryAttention(const Options& options) : options_(options) {}
 
   Status FindHeads(const PrepareContext& context) {
-    const int64_t counts[] = {options_.heads, options_.kv_heads, options_.kv_heads};
-    PlacedHeads* const found[] = {&given_queries_, &fresh_[0], &fresh_[1]};
-    const bool is_packed = !context.input(kKey);
-    int64_t first = 0;
-    for (size_t i = 0; i < 3; first += counts[i++]) {
-      const size_t input = is_packed ? kQuery : i;
-      const Dims shape = context.input(input).shape();
-      TENON_CHECK(kit::ExpectRank(NameOf(input), shape, 3));
-      const int64_t count = is_packed ? counts[0] + 2 * counts[1] : counts[i];
-      TENON_TRY(const Heads heads, Heads::Of(NameOf(input), shape, count));
-      *found[i] = {heads.Slice(is_packed ? first : 0, counts[i]), PlacedHeads::kInput, input};
-    }
-    queries_ = given_queries_;
-    const Heads& k = fresh_[0];
-    TENON_CHECK(kit::ExpectMatchingHeads(queries_, k, fresh_[1]));
-    if (k.size == 0) return InvalidArgument("input \"query\": expected heads that are not empty");
-    // A layer that shares the cache of another brings no keys of its own.
-    if (k.length == 0 && queries_.length > 1 && options_.evicts) {
-      return InvalidArgument("input \"key\": several queries need their keys if the cache evicts");
-    }
-    const Shape expected{k.batch, k.length == 0 ? 0 : queries_.length, k.row_stride};
-    for (size_t input = kKey; !is_packed && input <= kValue; ++input) {
-      TENON_CHECK(kit::ExpectShape(NameOf(input), context.input(input).shape(), expected));
-    }
-    return {};
-  }
-
-  Status CheckLengths(const PrepareContext& context) {
-    for (const Input input : {kLastPositions, kQueryLengths}) {
-      const Tensor lengths = context.input(input);
-      if (lengths && lengths.element_count() != queries_.batch) {
-        return kit::ExpectShape(NameOf(input), lengths.shape(), Shape{queries_.batch});
-      }
-    }
-    TENON_CHECK(kit::ExpectOneElement(NameOf(kTotalLength), context.input(kTotalLength)));
-    total_ = *context.input(kTotalLength).data<int32_t>();
-    if (const int64_t least = options_.evicts ? 0 : queries_.length; total_ < least) {
-      return InvalidArgument("input \"total_sequence_length\": expected at least {}, found {}",
-                             least, total_);
-    }
+    TENON_TRY(const auto found, options_.FindHeads(context));
+    const auto placed = [&](size_t i) {
+      return PlacedHeads(found[i], PlacedHeads::kInput, context.input(kKey) ? i : size_t{kQuery});
+    };
+    queries_ = given_queries_ = placed(0);
+    fresh_ = {placed(1), placed(2)};
+    TENON_TRY(total_, options_.ReadTotalLength(context, queries_));
     return {};
   }
 
@@ -159,8 +125,8 @@ class GroupQueryAttention {
   }
 
   Status PlanRotation(const PrepareContext& context, Isa isa) {
-    TENON_TRY(rotation_, Rotation::Of(isa, context.input(kCos), context.input(kSin), 2,
-                                      queries_.size, options_.interleaved));
+    TENON_TRY(rotation_, Rotation::Of(isa, context.input(kCos), context.input(kSin), queries_.size,
+                                      options_.interleaved));
     if (const Tensor ids = context.input(kPositionIds)) {
       TENON_CHECK(kit::ExpectShape(NameOf(kPositionIds), ids.shape(),
                                    Shape{queries_.batch, queries_.length}));

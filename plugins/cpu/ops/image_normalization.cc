@@ -5,7 +5,7 @@
 #include "cpu/kernels/vector.h"
 #include "cpu/ops/families.h"
 #include "cpu/ops/walk.h"
-#include "kit/adapt.h"
+#include "kit/normalization.h"
 
 namespace tenon::cpu {
 namespace {
@@ -42,26 +42,12 @@ void ScaleAndShift(Isa /*isa*/, double scale, double bias, double* y, int64_t co
   for (int64_t i = 0; i < count; ++i) y[i] = y[i] * scale + bias;
 }
 
-struct GroupNorm {
+struct GroupNorm : kit::GroupNormAttributes {
   Isa isa;
-  float epsilon;
-  std::optional<int64_t> groups;  // Empty for one in each channel.
-  bool parameters_by_group;       // Otherwise each channel has a scale and a bias.
 
   Result<Task> operator()(PrepareContext& context) const {
-    const Tensor x = context.input(0);
-    TENON_CHECK(kit::ExpectRankAtLeast(groups ? "X" : "input", x.shape(), 2));
-    if (groups && x.dim(1) % *groups != 0) {
-      return InvalidArgument(
-          "attribute \"num_groups\": expected a divisor of the {} channels, found {}", x.dim(1),
-          *groups);
-    }
-    const Shape parameters{parameters_by_group ? *groups : x.dim(1)};
-    TENON_CHECK(kit::ExpectShape("scale", context.input(1).shape(), parameters));
-    TENON_CHECK(kit::ExpectShape(groups ? "bias" : "B", context.input(2).shape(), parameters));
-    context.SetOutputShape(0, x.shape());
-    context.AllowOverwrite(0, 0);
-    if (x.element_count() == 0) return Task();
+    TENON_CHECK(Prepare(context));
+    if (context.input(0).element_count() == 0) return Task();
     return [this](RunContext& run) {
       return run.input(0).type() == ElementType::kFloat32 ? Run<float>(run) : Run<double>(run);
     };
@@ -90,18 +76,9 @@ struct GroupNorm {
   }
 };
 
-Status LowerInstanceNorm(Lowering& op, Isa isa) {
-  TENON_TRY(const float epsilon, op.attributes().Float("epsilon", 1e-5f));
-  return op.Emit(GroupNorm{isa, epsilon});
-}
-
 Status LowerGroupNorm(Lowering& op, Isa isa) {
-  TENON_TRY(const float epsilon, op.attributes().Float("epsilon", 1e-5f));
-  TENON_TRY(const int64_t groups, op.attributes().Int("num_groups"));
-  if (groups < 1)
-    return InvalidModel("attribute \"num_groups\": expected 1 or more, found {}", groups);
-  TENON_TRY(const bool by_group, op.attributes().Bool(kit::kParametersByGroupAttribute, false));
-  return op.Emit(GroupNorm{isa, epsilon, groups, by_group});
+  TENON_TRY(const auto attributes, kit::GroupNormAttributes::Parse(op.node()));
+  return op.Emit(GroupNorm{attributes, isa});
 }
 
 // ---- MeanVarianceNormalization ----
@@ -158,12 +135,7 @@ Status LowerMeanVariance(Lowering& op) {
 
 // ---- LRN ----
 
-struct LocalResponse {
-  int64_t size;
-  float alpha;
-  float beta;
-  float bias;
-
+struct LocalResponse : kit::LocalResponseAttributes {
   Result<Task> operator()(PrepareContext& context) const {
     const Tensor x = context.input(0);
     TENON_CHECK(kit::ExpectRankAtLeast("X", x.shape(), 2));
@@ -203,14 +175,8 @@ struct LocalResponse {
 };
 
 Status LowerLocalResponse(Lowering& op) {
-  LocalResponse norm{};
-  TENON_TRY(norm.size, op.attributes().Int("size"));
-  TENON_TRY(norm.alpha, op.attributes().Float("alpha", 1e-4f));
-  TENON_TRY(norm.beta, op.attributes().Float("beta", 0.75f));
-  TENON_TRY(norm.bias, op.attributes().Float("bias", 1));
-  if (norm.size < 1)
-    return InvalidModel("attribute \"size\": expected 1 or more, found {}", norm.size);
-  return op.Emit(norm);
+  TENON_TRY(const auto attributes, kit::LocalResponseAttributes::Parse(op.attributes()));
+  return op.Emit(LocalResponse{attributes});
 }
 
 // ---- LpNormalization ----
@@ -260,7 +226,7 @@ Status LowerLpNorm(Lowering& op) {
 
 void AddImageNormalizations(OpTable& ops, Isa isa) {
   ops.Add("GroupNormalization", Since{18}, kit::kFloats, kit::With(isa, LowerGroupNorm));
-  ops.Add("InstanceNormalization", Since{1}, kit::kFloats, kit::With(isa, LowerInstanceNorm));
+  ops.Add("InstanceNormalization", Since{1}, kit::kFloats, kit::With(isa, LowerGroupNorm));
   ops.Add("LpNormalization", Since{1}, kit::kFloats, LowerLpNorm);
   ops.Add("LRN", Since{1}, kit::kFloats, LowerLocalResponse);
   ops.Add("MeanVarianceNormalization", Since{9}, kit::kFloats, LowerMeanVariance);

@@ -1,5 +1,7 @@
 #include "cpu/ops/indices.h"
 
+#include "kit/indexing.h"
+
 namespace tenon::cpu {
 
 Status Indices::Check(Dims sizes) const {
@@ -20,16 +22,7 @@ Status Indices::Check(Dims sizes) const {
 }
 
 Result<ElementPicks> ElementPicks::Make(Dims data, Dims indices, int64_t axis) {
-  const int64_t rank = std::ssize(data);
-  TENON_TRY(axis, kit::NormalizeAxis(axis, rank));
-  TENON_CHECK(kit::ExpectRank("indices", indices, rank));
-  for (int64_t i = 0; i < rank; ++i) {
-    if (i != axis && indices[i] > data[i]) {
-      return InvalidArgument(
-          "input \"indices\": expected a shape within {} but for axis {}, found {}", data, axis,
-          indices);
-    }
-  }
+  TENON_TRY(axis, kit::CheckElementIndices(data, indices, axis));
   Shape strides = kit::StridesOf(data);
   const int64_t stride = std::exchange(strides[axis], 0);
   return ElementPicks(data[axis], stride, Walk(indices, {&strides, 1}));

@@ -188,7 +188,7 @@ class IntegerProduct {
       return InvalidArgument("input \"bias\": expected {} elements, found shape {}",
                              products.sizes.columns, bias.shape());
     }
-    return FusedEpilogue::PrepareResidual(context, products.output_shape);
+    return kit::PrepareResidual(context, products.output_shape);
   }
 
   // The first product of the stack, without the codings of its operands.

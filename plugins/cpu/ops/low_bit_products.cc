@@ -6,43 +6,14 @@
 #include "cpu/kernels/low_bit_gemm.h"
 #include "cpu/ops/families.h"
 #include "cpu/ops/scratch.h"
+#include "kit/low_bits.h"
 #include "kit/products.h"
 #include "kit/quantized_operators.h"
 
 namespace tenon::cpu {
 namespace {
 
-// K, N and block_size.
-Result<LowBitFormat> ParseFormat(const Attributes& attributes, int64_t bits) {
-  LowBitFormat format{.bits = bits};
-  TENON_TRY(format.depth, attributes.Int("K"));
-  TENON_TRY(format.columns, attributes.Int("N"));
-  TENON_TRY(format.block_size, attributes.Int("block_size"));
-  if (format.block_size < 16 || !std::has_single_bit(static_cast<uint64_t>(format.block_size))) {
-    return InvalidModel("attribute \"block_size\": expected a power of two from 16 on, found {}",
-                        format.block_size);
-  }
-  if (!CheckedElementCount(Shape{format.columns, format.depth}) ||
-      !CheckedElementCount(Shape{format.columns, format.blocks(), format.block_size})) {
-    return InvalidModel(
-        "attributes \"N\" and \"K\": expected the sizes of a matrix, found {} and {}",
-        format.columns, format.depth);
-  }
-  return format;
-}
-
-// Exporters differ in the ranks that they give these inputs.
-Status ExpectCount(const char* name, Dims shape, int64_t count) {
-  if (ElementCount(shape) == count) return {};
-  return InvalidArgument("input \"{}\": expected {} elements, found shape {}", name, count, shape);
-}
-
-Result<kit::MatrixSizes> PlaceProduct(PrepareContext& context, int64_t depth, int64_t columns) {
-  TENON_TRY(const kit::Products products,
-            kit::MatMulProducts(context.input(0).shape(), Shape{depth, columns}));
-  context.SetOutputShape(0, products.output_shape);
-  return products.sizes;
-}
+using kit::ExpectCount;
 
 // Cuts a product's output into panels. Each share of the rows decodes its weights anew, so rows are
 // cut only when there are fewer panels than threads.
@@ -123,35 +94,27 @@ class DecodedProduct {
 class MatMulNBits {
  public:
   static Status Lower(Lowering& op, Isa isa) {
-    TENON_TRY(const int64_t bits, op.attributes().Int("bits", 4));
-    if (bits != 2 && bits != 4 && bits != 8) {
-      return NotImplemented("attribute \"bits\": expected 2, 4 or 8, found {}", bits);
-    }
-    TENON_TRY(const int64_t layout, op.attributes().Int("weight_prepacked", 0));
-    if (layout != 0) {
-      return NotImplemented("attribute \"weight_prepacked\": expected 0, found {}", layout);
-    }
     MatMulNBits product;
     product.isa_ = isa;
-    TENON_TRY(product.format_, ParseFormat(op.attributes(), bits));
-    product.format_.has_zero_points = op.input(kZeroPoints) != nullptr;
+    TENON_TRY(product.format_, kit::ParseMatMulNBits(op.node()));
     if (!op.builder().optimize() || !product.CanPack(op)) return op.Emit(product);
     TENON_CHECK(product.PackAtLoad(op));
     return op.Emit(product, {.omit = {kCodes, kScales, kZeroPoints, kGroups}});
   }
 
   Result<Task> operator()(PrepareContext& context) const {
-    TENON_TRY(kit::MatrixSizes sizes, PlaceProduct(context, format_.depth, format_.columns));
+    TENON_TRY(kit::MatrixSizes sizes,
+              kit::PlaceLowBitProduct(context, format_.depth, format_.columns));
     if (const Tensor bias = context.input(kBias)) {
       TENON_CHECK(ExpectCount("bias", bias.shape(), sizes.columns));
     }
-    if (packed_ == nullptr && IsOmitted(context.input(kCodes).shape())) {
+    if (packed_ == nullptr && kit::AreCodesOmitted(format_, context.input(kCodes).shape())) {
       sizes.depth = 0;
     } else if (packed_ == nullptr) {
       const Tensor zeros = context.input(kZeroPoints);
-      TENON_CHECK(CheckWeights(context.input(kCodes).shape(), context.input(kScales).shape(),
-                               zeros ? zeros.shape() : Dims(),
-                               zeros ? zeros.type() : ElementType()));
+      TENON_CHECK(kit::CheckLowBitWeights(
+          format_, context.input(kCodes).shape(), context.input(kScales).shape(),
+          zeros ? zeros.shape() : Dims(), zeros ? zeros.type() : ElementType()));
       TENON_CHECK(CheckGroupCount(context.input(kGroups)));
     }
     if (sizes.rows == 0 || sizes.columns == 0) return Task();
@@ -162,30 +125,12 @@ class MatMulNBits {
   }
 
  private:
-  static constexpr size_t kCodes = 1, kScales = 2, kZeroPoints = 3, kGroups = 4, kBias = 5;
+  using enum kit::NBitsInput::Index;
 
   static LowBitMatrix MatrixOf(Tensor codes, Tensor scales, Tensor zeros) {
     const bool as_codes = zeros && zeros.type() == ElementType::kUint8;
     return {codes.data<uint8_t>(), scales.data<float>(), as_codes ? nullptr : zeros.data<float>(),
             as_codes ? zeros.data<uint8_t>() : nullptr};
-  }
-
-  // Weights with a 0 in place of some dimension stand for zeros.
-  bool IsOmitted(Dims codes) const {
-    const Shape full{format_.columns, format_.blocks(), format_.block_size * format_.bits / 8};
-    const auto fits = [](int64_t found, int64_t size) { return found == 0 || found == size; };
-    return ElementCount(codes) == 0 &&
-           std::equal(codes.begin(), codes.end(), full.begin(), full.end(), fits);
-  }
-
-  Status CheckWeights(Dims codes, Dims scales, Dims zeros, ElementType zeros_type) const {
-    TENON_CHECK(ExpectCount("B", codes, format_.columns * format_.column_bytes()));
-    TENON_CHECK(ExpectCount("scales", scales, format_.columns * format_.blocks()));
-    if (!format_.has_zero_points) return {};
-    const int64_t each = zeros_type == ElementType::kUint8
-                             ? CeilDiv(format_.blocks() * format_.bits, 8)
-                             : format_.blocks();
-    return ExpectCount("zero_points", zeros, format_.columns * each);
   }
 
   // It may also cover the padding of the last block.
@@ -211,9 +156,9 @@ class MatMulNBits {
 
   Status PackAtLoad(const Lowering& op) {
     const kit::Value* zeros = op.input(kZeroPoints);
-    TENON_CHECK(CheckWeights(*op.input(kCodes)->shape, *op.input(kScales)->shape,
-                             zeros ? Dims(*zeros->shape) : Dims(),
-                             zeros ? zeros->type : ElementType()));
+    TENON_CHECK(kit::CheckLowBitWeights(
+        format_, *op.input(kCodes)->shape, *op.input(kScales)->shape,
+        zeros ? Dims(*zeros->shape) : Dims(), zeros ? zeros->type : ElementType()));
     const auto fill = [&](std::span<const Tensor> sources, void* packed) {
       PackLowBits(isa_, format_, MatrixOf(sources[0], sources[1], sources[2]), packed);
     };
@@ -297,7 +242,7 @@ struct Bnb4List {
 };
 
 Status LowerBnb4(Lowering& op, Isa isa) {
-  TENON_TRY(const LowBitFormat format, ParseFormat(op.attributes(), 4));
+  TENON_TRY(const LowBitFormat format, kit::ParseLowBitFormat(op.attributes(), 4));
   TENON_TRY(const bool transposed, op.attributes().Bool("transB", true));
   TENON_TRY(const int64_t kind, op.attributes().Int("quant_type"));
   if (kind != 0 && kind != 1) {
@@ -307,7 +252,7 @@ Status LowerBnb4(Lowering& op, Isa isa) {
     const int64_t n = format.columns;
     const int64_t k = format.depth;
     TENON_TRY(const kit::MatrixSizes sizes,
-              PlaceProduct(context, transposed ? k : n, transposed ? n : k));
+              kit::PlaceLowBitProduct(context, transposed ? k : n, transposed ? n : k));
     TENON_CHECK(ExpectCount("B", context.input(1).shape(), CeilDiv(n * k, 2)));
     TENON_CHECK(ExpectCount("absmax", context.input(2).shape(), CeilDiv(n * k, format.block_size)));
     if (sizes.rows == 0 || sizes.columns == 0) return Task();

@@ -15,38 +15,8 @@ namespace tenon::cpu {
 namespace {
 
 using kit::MatrixSizes;
+using kit::ProductAttributes;
 using kit::Products;
-
-// MatMul is a Gemm with the default attributes and another shape rule.
-struct ProductAttributes {
-  bool is_gemm = false;
-  bool transpose_a = false;
-  bool transpose_b = false;
-  float alpha = 1;
-  float beta = 1;
-
-  static Result<ProductAttributes> Parse(const kit::Node& node) {
-    ProductAttributes parsed{.is_gemm = node.op == "Gemm" || node.op == kFusedGemm};
-    TENON_TRY(parsed.transpose_a, node.attributes().Bool("transA", false));
-    TENON_TRY(parsed.transpose_b, node.attributes().Bool("transB", false));
-    TENON_TRY(parsed.alpha, node.attributes().Float("alpha", 1));
-    TENON_TRY(parsed.beta, node.attributes().Float("beta", 1));
-    return parsed;
-  }
-
-  Result<Products> Prepare(PrepareContext& context, Dims b) const {
-    const Dims a = context.input(0).shape();
-    TENON_TRY(Products products, is_gemm ? kit::GemmProduct(a, b, transpose_a, transpose_b)
-                                         : kit::MatMulProducts(a, b));
-    const Tensor c = context.input(kBiasInput);
-    if (c && !kit::BroadcastsTo(c.shape(), products.output_shape)) {
-      return InvalidArgument("input \"C\": expected a shape that broadcasts to {}, found {}",
-                             products.output_shape, c.shape());
-    }
-    context.SetOutputShape(0, products.output_shape);
-    return products;
-  }
-};
 
 // ---- Gemm's alpha, beta and C, for any type ----
 
@@ -146,7 +116,7 @@ class FloatProduct {
     FloatProduct product;
     product.isa_ = isa;
     product.attributes_ = attributes;
-    product.is_fused_ = op.node().op == kFusedGemm || op.node().op == kFusedMatMul;
+    product.is_fused_ = op.node().op == kit::kFusedGemm || op.node().op == kit::kFusedMatMul;
     TENON_TRY(product.epilogue_, FusedEpilogue::Parse(op.node(), isa));
     kit::EmitOptions options;
     const kit::Value& b = *op.input(1);
@@ -161,7 +131,7 @@ class FloatProduct {
   Result<Task> operator()(PrepareContext& context) const {
     const Dims b = packed_ != nullptr ? Dims(packed_shape_) : context.input(1).shape();
     TENON_TRY(Products products, attributes_.Prepare(context, b));
-    TENON_CHECK(FusedEpilogue::PrepareResidual(context, products.output_shape));
+    TENON_CHECK(kit::PrepareResidual(context, products.output_shape));
     const MatrixSizes sizes = products.sizes;
     if (const Tensor bias = context.input(kBiasInput); bias && is_fused_) {
       TENON_CHECK(CheckIsRow(bias, sizes.columns));
@@ -289,8 +259,8 @@ void AddMatrixProducts(OpTable& ops, Isa isa) {
   constexpr kit::TypeSet kTypes = kit::kFloats | kit::kTypes<int32_t, int64_t, uint32_t, uint64_t>;
   ops.Add("MatMul", Since{1}, kTypes, kit::With(isa, LowerProduct));
   ops.Add("Gemm", Since{1}, kTypes, kit::With(isa, LowerProduct));
-  ops.AddPrivate(kFusedMatMul, kit::With(isa, LowerProduct));
-  ops.AddPrivate(kFusedGemm, kit::With(isa, LowerProduct));
+  ops.AddPrivate(kit::kFusedMatMul, kit::With(isa, LowerProduct));
+  ops.AddPrivate(kit::kFusedGemm, kit::With(isa, LowerProduct));
 }
 
 }  // namespace tenon::cpu

@@ -53,10 +53,7 @@ void* PlacedHeads::Data(const RunContext& run) const {
 }
 
 Result<ScoreStrides> ScoreStrides::Of(std::string_view name, Dims shape, Dims scores) {
-  if (!kit::BroadcastsTo(shape, scores)) {
-    return InvalidArgument("input \"{}\": expected a shape that broadcasts to {}, found {}", name,
-                           scores, shape);
-  }
+  TENON_CHECK(kit::ExpectBroadcastsTo(name, shape, scores));
   ScoreStrides result;
   if (ElementCount(shape) > 0) {
     std::ranges::copy(kit::BroadcastStrides(shape, 4), result.strides_.begin());

@@ -5,6 +5,7 @@
 #include "cpu/kernels/vector.h"
 #include "cpu/ops/families.h"
 #include "kit/fusions.h"
+#include "kit/normalization.h"
 #include "kit/transformer_schemas.h"
 
 namespace tenon::cpu {
@@ -52,46 +53,30 @@ Statistics StatisticsOf(Tensor x, int64_t first, int64_t runs, int64_t length, i
 
 class LayerNorm {
  public:
-  enum Input : size_t { kX, kScale, kBias, kResidual };
+  using Input = kit::LayerNormAttributes::Input;
+  using enum kit::LayerNormAttributes::Input;
 
-  struct Options {
+  struct Options : kit::LayerNormAttributes {
     Isa isa;
-    int64_t axis;
-    float epsilon;
-    bool centers;     // If not, the mean counts as zero.
-    bool keeps_type;  // Whether the output has the type of X.
   };
 
   static Result<Task> Prepare(PrepareContext& context, const Options& options) {
     LayerNorm norm(options);
-    const Tensor x = context.input(kX);
-    const Tensor residual = context.input(kResidual);
-    TENON_TRY(norm.shape_, kit::BroadcastShapes(x.shape(), residual ? residual.shape() : Dims()));
-    const Dims shape = norm.shape_;
-    TENON_TRY(const int64_t axis, kit::NormalizeAxis(options.axis, std::ssize(shape)));
-    norm.outer_rank_ = axis;
-    norm.length_ = ElementCount(shape.subspan(axis));
+    TENON_TRY(const auto rows, options.Prepare(context));
+    norm.shape_ = rows.shape;
+    norm.outer_rank_ = rows.outer_rank;
+    norm.length_ = rows.length;
     norm.in_rows_ = options.keeps_type && norm.length_ > 0;
     for (const Input input : {kX, kScale, kBias, kResidual}) {
       if (!context.input(input)) continue;
       const Dims dims = context.input(input).shape();
-      if (!kit::BroadcastsTo(dims, shape)) {
-        return InvalidArgument("input \"{}\": expected a shape that broadcasts to {}, found {}",
-                               input == kScale ? "Scale" : "B", shape, dims);
-      }
-      norm.strides_[input] = kit::BroadcastStrides(dims, shape.size());
-      const size_t inner_rank = std::min(dims.size(), shape.size() - axis);
+      norm.strides_[input] = kit::BroadcastStrides(dims, rows.shape.size());
+      const size_t inner_rank = std::min(dims.size(), rows.shape.size() - rows.outer_rank);
       if (ElementCount(dims.last(inner_rank)) != norm.length_) norm.in_rows_ = false;
       if (context.input(input).type() != ElementType::kFloat32) norm.in_rows_ = false;
     }
-
-    context.SetOutputShape(0, shape);
-    if (options.keeps_type && SameShape(x.shape(), shape)) context.AllowOverwrite(0, kX);
-    Shape per_row = norm.shape_;
-    std::fill(per_row.begin() + axis, per_row.end(), 1);
-    for (size_t i = 1; i < context.output_count(); ++i) context.SetOutputShape(i, per_row);
     if (norm.length_ == 0 && context.output_count() == 1) return Task();
-    return [rows = ElementCount(per_row), norm = std::move(norm)](RunContext& run) {
+    return [rows = rows.count, norm = std::move(norm)](RunContext& run) {
       const int64_t grain = kGrain / std::max<int64_t>(norm.length_, 1);
       return run.pool().ForRanges(rows, grain, [&](int64_t begin, int64_t end) {
         for (int64_t row = begin; row < end; ++row) {
@@ -158,18 +143,14 @@ class LayerNorm {
 
 // Statistics are at least as precise as "stash_type" asks.
 Status LowerLayerNorm(Lowering& op, Isa isa) {
-  LayerNorm::Options options{.isa = isa,
-                             .centers = op.node().op != "RMSNormalization",
-                             .keeps_type = op.output(0)->type == op.input(0)->type};
-  TENON_TRY(options.axis, op.attributes().Int("axis", -1));
-  TENON_TRY(options.epsilon, op.attributes().Float("epsilon", 1e-5f));
+  TENON_TRY(const auto attributes, kit::LayerNormAttributes::Parse(op.node()));
+  const LayerNorm::Options options{attributes, isa};
   return op.Emit([=](PrepareContext& context) { return LayerNorm::Prepare(context, options); });
 }
 
 // ---- BatchNormalization ----
 
-struct BatchNorm {
-  enum Input : size_t { kX, kScale, kBias, kMean, kVariance };
+struct BatchNorm : kit::BatchNormAttributes {
   // y = (x - mean) * factor + bias
   struct Channel {
     double mean;
@@ -178,27 +159,9 @@ struct BatchNorm {
   };
 
   Isa isa;
-  float epsilon;
-  float momentum;
-  bool is_training;
-  bool is_spatial;  // Otherwise each element of a sample counts as a channel.
 
   Result<Task> operator()(PrepareContext& context) const {
-    const Dims shape = context.input(kX).shape();
-    TENON_CHECK(kit::ExpectRankAtLeast("X", shape, 1));
-    const Shape channels = shape.size() == 1
-                               ? Shape{1}
-                               : ToShape(shape.subspan(1, is_spatial ? 1 : std::dynamic_extent));
-    constexpr const char* kNames[] = {"X", "scale", "B", "input_mean", "input_var"};
-    for (const Input input : {kScale, kBias, kMean, kVariance}) {
-      TENON_CHECK(kit::ExpectShape(kNames[input], context.input(input).shape(), channels));
-    }
-    context.SetOutputShape(0, shape);
-    context.AllowOverwrite(0, kX);
-    for (size_t i = 1; i < context.output_count(); ++i) context.SetOutputShape(i, channels);
-    const kit::AxisSplit split{
-        shape[0], ElementCount(channels),
-        ElementCount(shape.subspan(std::min(shape.size(), 1 + channels.size())))};
+    TENON_TRY(const kit::AxisSplit split, Prepare(context));
     context.SetScratchSize(split.size * sizeof(Channel));
     return [this, split](RunContext& run) -> Status {
       const int64_t work = is_training ? split.outer * split.inner : 0;
@@ -250,21 +213,8 @@ struct BatchNorm {
 };
 
 Status LowerBatchNorm(Lowering& op, Isa isa) {
-  BatchNorm norm{isa};
-  TENON_TRY(norm.epsilon, op.attributes().Float("epsilon", 1e-5f));
-  TENON_TRY(norm.momentum, op.attributes().Float("momentum", 0.9f));
-  TENON_TRY(norm.is_spatial, op.attributes().Bool("spatial", true));
-  // Before opset 14, a node asks for training by having the outputs for it.
-  const auto extras = op.node().outputs().subspan(1);
-  const bool has_extras = std::any_of(extras.begin(), extras.end(),
-                                      [](const kit::Value* value) { return value != nullptr; });
-  TENON_TRY(norm.is_training,
-            op.attributes().Bool("training_mode", has_extras && op.node().version < 14));
-  if (has_extras && !norm.is_training) {
-    return InvalidModel("expected 1 output unless \"training_mode\" is set, found {}",
-                        extras.size() + 1);
-  }
-  return op.Emit(norm);
+  TENON_TRY(const auto attributes, kit::BatchNormAttributes::Parse(op.node()));
+  return op.Emit(BatchNorm{attributes, isa});
 }
 
 }  // namespace

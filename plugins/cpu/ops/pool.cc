@@ -5,10 +5,10 @@
 
 #include "cpu/kernels/channelwise.h"
 #include "cpu/ops/families.h"
-#include "cpu/ops/fused_products.h"
 #include "cpu/ops/numbers.h"
 #include "cpu/ops/scratch.h"
 #include "cpu/ops/windows.h"
+#include "kit/fused_products.h"
 
 namespace tenon::cpu {
 namespace {
@@ -145,8 +145,8 @@ Status EmitChannelsLast(Lowering& op, Isa isa, const Pool& pool) {
 }
 
 Status Emit(Lowering& op, Isa isa, const Pool& pool) {
-  return op.attributes().Has(kChannelsLastAttribute) ? EmitChannelsLast(op, isa, pool)
-                                                     : EmitPlain(op, pool);
+  return op.attributes().Has(kit::kChannelsLastAttribute) ? EmitChannelsLast(op, isa, pool)
+                                                          : EmitPlain(op, pool);
 }
 
 Status LowerMaxPool(Lowering& op, Isa isa) {

@@ -5,6 +5,7 @@
 #include "cpu/ops/families.h"
 #include "cpu/ops/numbers.h"
 #include "cpu/ops/walk.h"
+#include "kit/reduction.h"
 
 namespace tenon::cpu {
 namespace {
@@ -158,29 +159,11 @@ Status Reduce(RunContext& run, const Reducer& reducer, const Walk& kept, const W
 }
 
 Status EmitReduction(Lowering& op, const Reducer& reducer) {
-  TENON_TRY(const bool keep_dims, op.attributes().Bool("keepdims", true));
-  TENON_TRY(const bool none_if_empty, op.attributes().Bool("noop_with_empty_axes", false));
+  TENON_TRY(const auto attributes, kit::ReductionAttributes::Parse(op.attributes()));
   const auto prepare = [=](PrepareContext& context) -> Result<Task> {
-    const Dims dims = context.input(0).shape();
-    TENON_TRY(const auto axes, kit::ReadInts(context.input(1), "axes"));
-    Shape kept = axes.empty() && !none_if_empty ? Shape(dims.size(), -1) : ToShape(dims);
-    for (const int64_t given : axes) {
-      TENON_TRY(const int64_t axis, kit::NormalizeAxis(given, std::ssize(dims)));
-      kept[axis] = -1;
-    }
-    Shape shape;
-    Shape reduced(dims.size(), 1);
-    for (size_t i = 0; i < dims.size(); ++i) {
-      const bool is_reduced = kept[i] < 0;
-      if (is_reduced) {
-        kept[i] = 1;
-        reduced[i] = dims[i];
-      }
-      if (!is_reduced || keep_dims) shape.push_back(kept[i]);
-    }
-    context.SetOutputShape(0, shape);
-    const Shape strides[] = {kit::StridesOf(dims)};
-    return [reducer, outputs = Walk(kept, strides), terms = Walk(reduced, strides)](
+    TENON_TRY(const auto axes, attributes.Prepare(context));
+    const Shape strides[] = {kit::StridesOf(context.input(0).shape())};
+    return [reducer, outputs = Walk(axes.kept, strides), terms = Walk(axes.reduced, strides)](
                RunContext& run) { return Reduce(run, reducer, outputs, terms); };
   };
   return op.Emit(prepare, {.read_in_prepare = {1}});
@@ -211,29 +194,18 @@ int64_t FindExtreme(const void* x, int64_t size, int64_t step, bool largest, boo
 }
 
 Status LowerArgExtreme(Lowering& op, bool largest) {
-  TENON_TRY(const int64_t given, op.attributes().Int("axis", 0));
-  TENON_TRY(const bool keep_dims, op.attributes().Bool("keepdims", true));
-  TENON_TRY(const bool last, op.attributes().Bool("select_last_index", false));
+  TENON_TRY(const auto attributes, kit::ArgExtremeAttributes::Parse(op.attributes()));
   const ElementType type = op.input(0)->type;
   TENON_TRY(const auto find, kit::ForNumber(type, []<class T>() { return &FindExtreme<T>; }));
   return op.Emit([=](PrepareContext& context) -> Result<Task> {
-    Shape shape = ToShape(context.input(0).shape());
-    TENON_TRY(const int64_t axis, kit::NormalizeAxis(given, std::ssize(shape)));
-    const kit::AxisSplit x = kit::SplitAtAxis(shape, axis);
-    if (x.size == 0 && x.outer * x.inner > 0) {
-      return InvalidArgument("input \"data\": expected elements on axis {}, found shape {}", axis,
-                             shape);
-    }
-    shape[axis] = 1;
-    if (!keep_dims) shape.erase(shape.begin() + axis);
-    context.SetOutputShape(0, shape);
+    TENON_TRY(const kit::AxisSplit x, attributes.Prepare(context));
     return [=](RunContext& run) {
       const int64_t grain = CopyGrain(static_cast<int64_t>(BitsOf(type)), x.size);
       return run.pool().ForRanges(x.outer * x.inner, grain, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           const int64_t first = i / x.inner * x.size * x.inner + i % x.inner;
           run.output(0).data<int64_t>()[i] = find(run.input(0).data<char>() + ByteSize(type, first),
-                                                  x.size, x.inner, largest, last);
+                                                  x.size, x.inner, largest, attributes.last);
         }
       });
     };

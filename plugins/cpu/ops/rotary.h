@@ -2,14 +2,13 @@
 #pragma once
 
 #include "cpu/ops/families.h"
+#include "kit/rotary.h"
 
 namespace tenon::cpu {
 
-// Tables of cosines and sines, with a row for each position.
-struct Rotation {
-  // Checks tables whose last axis has a column for each pair of elements that is rotated.
-  static Result<Rotation> Of(Isa isa, Tensor cos, Tensor sin, int64_t rank, int64_t head_size,
-                             bool interleaved);
+struct Rotation : kit::RotaryTables {
+  // For tables of rank 2.
+  static Result<Rotation> Of(Isa isa, Tensor cos, Tensor sin, int64_t head_size, bool interleaved);
 
   // Fails unless the tables have `count` rows from `first` on.
   Status ExpectPositions(int64_t first, int64_t count) const;
@@ -18,8 +17,6 @@ struct Rotation {
   void Apply(Tensor cos, Tensor sin, int64_t position, const float* x, float* y) const;
 
   Isa isa;
-  int64_t positions;
-  int64_t pairs;
   int64_t head_size;
   bool interleaved;
 };

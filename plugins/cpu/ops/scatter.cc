@@ -7,6 +7,7 @@
 #include "cpu/ops/any_number.h"
 #include "cpu/ops/indices.h"
 #include "cpu/ops/numbers.h"
+#include "kit/indexing.h"
 #include "kit/small_floats.h"
 
 namespace tenon::cpu {
@@ -128,20 +129,12 @@ Status LowerScatterElements(Lowering& op) {
 Status LowerScatterNd(Lowering& op) {
   TENON_TRY(const Updater updater, Updater::Parse(op));
   return op.Emit([=](PrepareContext& context) -> Result<Task> {
-    const Dims dims = context.input(0).shape();
-    const Dims picks = context.input(1).shape();
-    TENON_CHECK(kit::ExpectRankAtLeast("indices", picks, 1));
-    const int64_t depth = picks.back();
-    if (depth > std::ssize(dims)) {
-      return InvalidArgument("input \"indices\": expected a last dimension of at most {}, found {}",
-                             dims.size(), depth);
-    }
-    Shape updates = ToShape(picks.first(picks.size() - 1));
-    updates.insert(updates.end(), dims.begin() + depth, dims.end());
-    TENON_CHECK(kit::ExpectShape("updates", context.input(2).shape(), updates));
+    TENON_TRY(const kit::Tuples tuples,
+              kit::PlaceScatterNd(context.input(0).shape(), context.input(1).shape(),
+                                  context.input(2).shape()));
     PrepareToUpdate(context);
-    return [updater, total = ElementCount(updates), block = ElementCount(dims.subspan(depth)),
-            sizes = ToShape(dims.first(depth))](RunContext& run) -> Status {
+    return [updater, total = ElementCount(tuples.picked_shape), block = tuples.block,
+            sizes = tuples.sizes](RunContext& run) -> Status {
       const Indices indices(run.input(1));
       TENON_CHECK(indices.Check(sizes));
       TENON_CHECK(StartUpdate(run));

@@ -9,6 +9,7 @@
 #include "cpu/ops/numbers.h"
 #include "cpu/ops/scratch.h"
 #include "cpu/ops/walk.h"
+#include "kit/reduction.h"
 
 namespace tenon::cpu {
 namespace {
@@ -118,19 +119,9 @@ Status LowerTopK(Lowering& op) {
   TENON_TRY(const bool largest, op.attributes().Bool("largest", true));
   TENON_TRY(const KeyRow keys_of, KeyRowFor(op.input(0)->type));
   const auto prepare = [=](PrepareContext& context) -> Result<Task> {
-    Shape shape = ToShape(context.input(0).shape());
-    TENON_TRY(const int64_t axis, kit::NormalizeAxis(given, std::ssize(shape)));
-    TENON_CHECK(kit::ExpectOneElement("K", context.input(1)));
-    const int64_t k = *context.input(1).data<int64_t>();
-    if (k < 0 || k > shape[axis]) {
-      return InvalidArgument("input \"K\": expected a count from 0 to {}, found {}", shape[axis],
-                             k);
-    }
-    const TopK top{keys_of, largest, k, kit::SplitAtAxis(shape, axis)};
-    shape[axis] = k;
-    context.SetOutputShape(0, shape);
-    context.SetOutputShape(1, shape);
-    if (ElementCount(shape) == 0) return Task();
+    TENON_TRY(const kit::TopKPlace place, kit::PrepareTopK(context, given));
+    const TopK top{keys_of, largest, place.k, place.x};
+    if (top.x.outer * top.k * top.x.inner == 0) return Task();
     TENON_CHECK(kit::CountElements(Shape{context.thread_count(), top.capacity()}).status());
     const ScratchLayout scratch(context, 0, top.capacity() * sizeof(Candidate));
     return [=](RunContext& run) {

@@ -7,6 +7,8 @@
 #include <array>
 #include <vector>
 
+#include "kit/shapes.h"
+
 namespace tenon::cpu {
 
 // Moving or mapping fewer bytes than this is not worth a second thread.
@@ -52,11 +54,7 @@ class Walk {
   int64_t count_;
 };
 
-// Where a box of elements lies within a tensor, in elements. A stride may be zero or negative.
-struct Placement {
-  Shape strides;
-  int64_t offset = 0;
-};
+using kit::Placement;
 
 // Copies a box of `shape` from one tensor to another, for any element type. Immutable.
 class StridedCopy {

@@ -1,24 +1,14 @@
 // What the steps of convolutions and pools share.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "kit/window.h"
 
 namespace tenon::cpu {
 
-// A shape of rank 2 or more, with its channels moved from second to last, and back.
-inline Shape ChannelsLast(Dims shape) {
-  Shape moved = ToShape(shape);
-  std::rotate(moved.begin() + 1, moved.begin() + 2, moved.end());
-  return moved;
-}
-inline Shape ChannelsFirst(Dims shape) {
-  Shape moved = ToShape(shape);
-  std::rotate(moved.begin() + 1, moved.end() - 1, moved.end());
-  return moved;
-}
+using kit::ChannelsFirst;
+using kit::ChannelsLast;
 
 // Walks windows of any rank over one channel of one image, which is called a plane.
 class PlaneWindows {

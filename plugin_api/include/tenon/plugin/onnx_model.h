@@ -17,8 +17,9 @@ class OnnxModel {
   static Result<OnnxModel> Export(const TenonGraph& graph,
                                   std::span<const size_t> node_indices = {}, uint32_t flags = 0) {
     const TenonOnnxModel* raw = nullptr;
-    TENON_CHECK(detail::FromError(detail::host->export_onnx(
-        &graph, node_indices.empty() ? nullptr : node_indices.data(), node_indices.size(), flags, &raw)));
+    TENON_CHECK(detail::FromError(
+        detail::host->export_onnx(&graph, node_indices.empty() ? nullptr : node_indices.data(),
+                                  node_indices.size(), flags, &raw)));
     return OnnxModel(raw);
   }
 

@@ -82,7 +82,8 @@ class RunContext {
 
   Result<FaultRecord> fault_record() const {
     FaultRecord fault;
-    TENON_CHECK(detail::FromError(detail::host->fault_record(raw_, &fault.record, &fault.reporter)));
+    TENON_CHECK(
+        detail::FromError(detail::host->fault_record(raw_, &fault.record, &fault.reporter)));
     return fault;
   }
 

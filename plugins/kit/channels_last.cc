@@ -5,17 +5,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "cpu/kernels/images.h"
-#include "cpu/ops/fused_products.h"
-#include "cpu/ops/windows.h"
-#include "cpu/product_passes.h"
+#include "kit/fused_products.h"
 #include "kit/shapes.h"
+#include "kit/window.h"
 
-namespace tenon::cpu {
+namespace tenon::kit {
 namespace {
-
-using kit::Node;
-using kit::Value;
 
 bool IsOneOf(std::string_view op, std::span<const std::string_view> ops) {
   return std::find(ops.begin(), ops.end(), op) != ops.end();
@@ -32,7 +27,7 @@ bool IsElementwise(std::string_view op) {
       "Reciprocal", "Round", "Shrink", "Sign", "Sin", "Sinh", "Softsign", "Sqrt", "Sub", "Sum",
       "Tan", "ThresholdedRelu", "Where", "Xor"};
   // clang-format on
-  return IsOneOf(op, kOthers) || IsOneOf(op, kit::ActivationOps());
+  return IsOneOf(op, kOthers) || IsOneOf(op, ActivationOps());
 }
 
 // With one scale these are elementwise too, so quantised images keep their layout.
@@ -61,7 +56,7 @@ std::optional<Shape> PermutationOf(const Node* node, size_t rank) {
 
 class LayoutPass {
  public:
-  explicit LayoutPass(kit::Graph& graph) : graph_(graph) {}
+  explicit LayoutPass(Graph& graph) : graph_(graph) {}
 
   Status Visit(Node& node) {
     if (node.op == kFusedConv || node.op == kFusedConvTranspose) return MoveConv(node);
@@ -75,17 +70,17 @@ class LayoutPass {
     if (node.op == "Resize" || node.op == "Upsample") return MoveResize(node);
     if (node.op == "Pad") return MovePad(node);
     if (node.op == "GlobalAveragePool" || node.op == "GlobalMaxPool") {
-      return node.input(0)->type == ElementType::kFloat32 ? MovePool(node, rank) : Status();
+      return graph_.fused_types().Has(node.input(0)->type) ? MovePool(node, rank) : Status();
     }
     const bool is_elementwise = IsElementwise(node.op) || QuantizesByOneScale(node);
     return is_elementwise ? MoveElementwise(node, rank) : Status();
   }
 
  private:
-  static bool IsWindowPool(const Node& node) {
+  bool IsWindowPool(const Node& node) const {
     if (node.op != "MaxPool" && node.op != "AveragePool") return false;
     const Value& x = *node.input(0);
-    return x.type == ElementType::kFloat32 && node.output(1) == nullptr && x.shape &&
+    return graph_.fused_types().Has(x.type) && node.output(1) == nullptr && x.shape &&
            x.shape->size() > 2 && x.shape->size() <= 2 + kMaxImageAxes;
   }
 
@@ -112,7 +107,7 @@ class LayoutPass {
 
   Status MoveConcat(Node& node, size_t rank) {
     TENON_TRY(const int64_t written_axis, node.attributes().Int("axis", 1));
-    const Result<int64_t> axis = kit::NormalizeAxis(written_axis, static_cast<int64_t>(rank));
+    const Result<int64_t> axis = NormalizeAxis(written_axis, static_cast<int64_t>(rank));
     const auto is_image = [&](const Value* input) { return input && input->HasRank(rank); };
     if (!axis.ok() || !std::all_of(node.inputs().begin(), node.inputs().end(), is_image)) return {};
     node.SetInt("axis", ChannelsFirst(Axes(rank))[*axis]);
@@ -127,7 +122,7 @@ class LayoutPass {
     if (!born_channels_last_.contains(node.input(0))) return std::nullopt;
     Shape places = ChannelsFirst(Axes(twins_.at(node.input(0))->shape->size()));
     if (named.empty()) return places;
-    Result<Shape> axes = kit::NormalizeAxes(named, std::ssize(places));
+    Result<Shape> axes = NormalizeAxes(named, std::ssize(places));
     if (!axes.ok()) return std::nullopt;
     for (int64_t& axis : *axes) axis = places[axis];
     return *std::move(axes);
@@ -238,18 +233,18 @@ class LayoutPass {
     return {};
   }
 
-  kit::Graph& graph_;
+  Graph& graph_;
   std::unordered_map<const Value*, Value*> twins_;  // The same elements, channels-last.
   std::unordered_set<const Value*> born_channels_last_;
 };
 
 }  // namespace
 
-Status UseChannelsLast(kit::Graph& graph) {
+Status UseChannelsLast(Graph& graph) {
   LayoutPass pass(graph);
   for (Node* node : graph.Nodes()) TENON_CHECK(pass.Visit(*node));
   graph.RemoveUnused();
   return {};
 }
 
-}  // namespace tenon::cpu
+}  // namespace tenon::kit

@@ -1,27 +1,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/kernels/images.h"
-#include "cpu/ops/fused_products.h"
-#include "cpu/ops/integer_products.h"
-#include "cpu/product_passes.h"
+#include "kit/fused_products.h"
 #include "kit/matcher.h"
+#include "kit/small_floats.h"
+#include "kit/window.h"
 
-namespace tenon::cpu {
+namespace tenon::kit {
 namespace {
-
-using kit::Accept;
-using kit::AnyOrder;
-using kit::Capture;
-using kit::Decline;
-using kit::Either;
-using kit::Match;
-using kit::Node;
-using kit::Op;
-using kit::Pattern;
-using kit::Rest;
-using kit::Value;
-using kit::Verdict;
 
 constexpr Capture product{"product"}, operand{"operand"};
 
@@ -35,7 +21,7 @@ bool LiesAlong(const Value& value, size_t from_end, int64_t size, size_t max_ran
   }
   Shape expected(value.shape->size(), 1);
   expected.rbegin()[from_end] = size;
-  return kit::ProvablyEqual(*value.shape, expected);
+  return ProvablyEqual(*value.shape, expected);
 }
 
 // Whether `value` has one element for each column of a MatMul's or Gemm's output.
@@ -58,8 +44,7 @@ bool FitsPhases(const Node& conv) {
   constexpr int64_t kMostPhases = 4096;
   constexpr int64_t kMostPhasesPerCell = 16;
   const Shape& w = *conv.input(1)->shape;
-  const Result<kit::TransposedConvolution> parsed =
-      kit::TransposedConvolution::Parse(conv.attributes());
+  const Result<TransposedConvolution> parsed = TransposedConvolution::Parse(conv.attributes());
   if (!parsed.ok() || !parsed->CheckWeights(w).ok()) return false;
   const std::optional<int64_t> phases = CheckedElementCount(*conv.attributes().Ints("strides"));
   return phases &&
@@ -72,8 +57,8 @@ bool HasPlainBias(const Node& gemm) {
   return c == nullptr || (beta.ok() && *beta == 1 && IsRowFor(gemm, *c));
 }
 
-const char* FusedFormOf(const Node& node) {
-  if (node.input(0) == nullptr || node.input(0)->type != ElementType::kFloat32) return nullptr;
+const char* FusedFormOf(const Graph& graph, const Node& node) {
+  if (node.input(0) == nullptr || !graph.fused_types().Has(node.input(0)->type)) return nullptr;
   if (node.op == "MatMul") return kFusedMatMul;
   if (node.op == "Gemm" && HasPlainBias(node)) return kFusedGemm;
   if (node.op == "Conv" && FitsConvolutionKernel(node)) return kFusedConv;
@@ -110,15 +95,20 @@ struct Affine {
 };
 
 // One number for each channel, or for all; `absent` if there is no value.
-Result<std::vector<double>> ReadChannels(const kit::Graph& graph, const Value* value,
-                                         int64_t channels, double absent = 0) {
+Result<std::vector<double>> ReadChannels(const Graph& graph, const Value* value, int64_t channels,
+                                         double absent = 0) {
   if (value == nullptr) return std::vector<double>(channels, absent);
   if (!value->is_constant) return Decline("a parameter is not constant");
-  TENON_CHECK(kit::RequireFloat32(value));
-  TENON_TRY(const kit::Tensor tensor, graph.ReadConstant(*value));
-  const auto elements = tensor.elements<float>();
-  if (elements.size() == 1) return std::vector<double>(channels, elements[0]);
-  return std::vector<double>(elements.begin(), elements.end());
+  TENON_CHECK(RequireFusedType(graph, value));
+  TENON_TRY(const Tensor tensor, graph.ReadConstant(*value));
+  std::vector<double> numbers(tensor.element_count());
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = value->type == ElementType::kFloat32
+                     ? tensor.data<float>()[i]
+                     : HalfToFloat(value->type, tensor.data<uint16_t>()[i]);
+  }
+  if (numbers.size() == 1) return std::vector<double>(channels, numbers[0]);
+  return numbers;
 }
 
 Verdict RequireVector(const Value* value, int64_t channels) {
@@ -126,7 +116,7 @@ Verdict RequireVector(const Value* value, int64_t channels) {
   return Decline("a parameter is not a vector of {}", channels);
 }
 
-Result<std::vector<Affine>> NormalizationOf(const kit::Graph& graph, const Node& norm,
+Result<std::vector<Affine>> NormalizationOf(const Graph& graph, const Node& norm,
                                             int64_t channels) {
   TENON_TRY(const bool training, norm.attributes().Bool("training_mode", false));
   const auto statistics = norm.outputs().subspan(1);
@@ -187,6 +177,11 @@ Result<Folded> FoldIntoConv(const Match& m) {
     folded.bias.push_back(static_cast<float>(bias[c] * maps[c].scale + maps[c].shift));
     // Infinite weights of both signs would sum to NaN.
     if (!std::isfinite(folded.scales.back())) return Decline("a scale is not finite");
+    // Below this bound, a weight of ordinary size cannot overflow.
+    if (conv.input(1)->type == ElementType::kFloat16 &&
+        std::max(std::abs(folded.scales.back()), std::abs(folded.bias.back())) > 1024) {
+      return Decline("a scale or a bias is too large for float16");
+    }
   }
   return folded;
 }
@@ -196,7 +191,7 @@ Status ReplaceWithFolded(Match& m) {
   const Shape shape{std::ssize(folded.bias)};
   TENON_TRY(Value * scales,
             m.graph().AddConstant(ElementType::kFloat32, shape, folded.scales.data()));
-  TENON_TRY(Value * bias, m.graph().AddConstant(ElementType::kFloat32, shape, folded.bias.data()));
+  TENON_TRY(Value * bias, m.graph().AddFloats(m[product]->type, shape, folded.bias));
   Node& conv = Absorb(m);
   conv.SetInput(kFilterScalesInput, scales);
   conv.SetInput(kBiasInput, bias);
@@ -213,35 +208,35 @@ Verdict CanAddBias(const Match& m) {
 Verdict CanAddResidual(const Match& m) {
   if (m.node(product).op == kFusedConvTranspose) return Decline("it takes no residual");
   const auto& shape = m[product]->shape;
-  if (!shape || !m[operand]->shape || !kit::ProvablyEqual(*shape, *m[operand]->shape)) {
+  if (!shape || !m[operand]->shape || !ProvablyEqual(*shape, *m[operand]->shape)) {
     return Decline("the operand may not have the product's shape");
   }
   return RequireNothingAfterBias(m.node(product));
 }
 
 Verdict CanActivate(const Match& m) {
-  if (!kit::ActivationOf(m.graph(), m.root())) return Decline("its parameters are not constant");
+  if (!ActivationOf(m.graph(), m.root())) return Decline("its parameters are not constant");
   return HasActivation(m.node(product)) ? Decline("it has an activation") : Accept();
 }
 
 }  // namespace
 
-Status FuseProducts(kit::Graph& graph) {
+Status FuseProducts(Graph& graph, const char* own_product) {
   for (Node* node : graph.Nodes()) {
-    if (const char* fused = FusedFormOf(*node)) node->label = std::exchange(node->op, fused);
+    if (const char* fused = FusedFormOf(graph, *node)) node->label = std::exchange(node->op, fused);
   }
 
   const Pattern conv =
       Either({Op(kFusedConv, Rest()), Op(kFusedConvTranspose, Rest())}).As(product);
-  const Pattern matrices =
-      Either({Op(kFusedMatMul, Rest()), Op(kFusedGemm, Rest()), Op(kFusedIntegerMatMul, Rest())})
-          .As(product);
+  std::vector<Pattern> products{Op(kFusedMatMul, Rest()), Op(kFusedGemm, Rest())};
+  if (own_product != nullptr) products.push_back(Op(own_product, Rest()));
+  const Pattern matrices = Either(std::move(products)).As(product);
   const Pattern any = Either({conv, matrices});
   std::vector<Pattern> activations;
-  for (const std::string_view op : kit::ActivationOps()) activations.push_back(Op(op, any, Rest()));
+  for (const std::string_view op : ActivationOps()) activations.push_back(Op(op, any, Rest()));
 
   Status failure;
-  kit::Fuse(
+  Fuse(
       graph,
       {{.name = "channel scale and shift",
         .pattern = Either({Op("BatchNormalization", conv, Rest()),
@@ -263,10 +258,10 @@ Status FuseProducts(kit::Graph& graph) {
         .pattern = Either(std::move(activations)),
         .guard = CanActivate,
         .replacement = [](Match& m) {
-          const kit::Activation activation = *kit::ActivationOf(m.graph(), m.root());
+          const Activation activation = *ActivationOf(m.graph(), m.root());
           SetActivation(Absorb(m), activation);
         }}});
   return failure;
 }
 
-}  // namespace tenon::cpu
+}  // namespace tenon::kit
