@@ -22,7 +22,7 @@ void FuseAddLayerNorm(Graph& graph);
 // Private. Softmax(scale * Q K + mask) V along the last axis, broadcast as by MatMul and Add.
 //
 // Inputs: Q, K and V, each of rank 2 or more; an optional mask; an optional condition, and the one
-// number that replaces scores by it before the mask is added; then any number of scalars.
+// number that replaces scores by it before the mask is added; then up to kMostAttentionScalars scalars.
 // Attributes:
 //   "fill_if"      The value of the condition at which a score is replaced.
 //   "exponents"    1 or -1 for each scalar. The scale is the product of those powers.
@@ -31,6 +31,7 @@ void FuseAddLayerNorm(Graph& graph);
 //                  Those of Q and of the result leave the last axis in place.
 inline constexpr const char* kAttention = "FusedAttention";
 inline constexpr const char* kAttentionPerms[] = {"q_perm", "k_perm", "v_perm", "y_perm"};
+inline constexpr size_t kMostAttentionScalars = 8;
 void FuseAttention(Graph& graph);
 
 }  // namespace tenon::kit

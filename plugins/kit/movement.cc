@@ -33,7 +33,7 @@ class BoxReader {
     }
   }
 
-  Task Finish() const {
+  Result<Task> Finish() const {
     return copies_.empty() ? Task() : plan_(context_.input(0).type(), copies_);
   }
 
@@ -43,14 +43,14 @@ class BoxReader {
   std::vector<BoxCopy> copies_;
 };
 
-Task ReadBox(PrepareContext& context, PlanCopies plan, Dims shape, Dims box, Placement from) {
+Result<Task> ReadBox(PrepareContext& context, PlanCopies plan, Dims shape, Dims box, Placement from) {
   BoxReader reader(context, plan);
   reader.Read(0, shape, box, std::move(from));
   return reader.Finish();
 }
 
 // Reads the first input as if it had the shape `dims`, with its axes in another order.
-Task ReadPermuted(PrepareContext& context, PlanCopies plan, Dims dims, Dims order,
+Result<Task> ReadPermuted(PrepareContext& context, PlanCopies plan, Dims dims, Dims order,
                   Dims output_shape) {
   const Shape strides = StridesOf(dims);
   Shape box;

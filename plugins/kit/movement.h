@@ -17,7 +17,7 @@ struct BoxCopy {
   bool may_be_inside = false;
 };
 
-using PlanCopies = Task (*)(ElementType type, const std::vector<BoxCopy>& copies);
+using PlanCopies = Result<Task> (*)(ElementType type, const std::vector<BoxCopy>& copies);
 
 // Transpose, DepthToSpace, SpaceToDepth, Slice, Expand, Tile, Split and Concat.
 void AddMovement(OpTable& ops, PlanCopies plan);

@@ -39,13 +39,16 @@ Status Lowering::Emit(Prepare prepare, const EmitOptions& options) const {
                     .prepare = std::move(prepare),
                     .shapes_from_run = options.shapes_from_run,
                     .recordable = recordable_};
-  for (const Value* value : node_.inputs()) step.inputs.emplace_back(IdOf(value));
+  const std::vector<const Value*> inputs =
+      options.inputs.value_or(std::vector<const Value*>(node_.inputs().begin(), node_.inputs().end()));
+  for (const Value* value : inputs) step.inputs.emplace_back(IdOf(value));
   for (const Value* value : node_.outputs()) step.outputs.push_back(IdOf(value));
+  const auto has = [&](size_t i) { return i < inputs.size() && inputs[i] != nullptr; };
   for (const size_t i : options.read_in_prepare) {
-    if (input(i) != nullptr) step.inputs[i].flags = TENON_INPUT_READ_IN_PREPARE;
+    if (has(i)) step.inputs[i].flags = TENON_INPUT_READ_IN_PREPARE;
   }
   for (const size_t i : options.omit) {
-    if (input(i) != nullptr) step.inputs[i] = kNoValue;
+    if (has(i)) step.inputs[i] = kNoValue;
   }
   return builder().AddStep(std::move(step));
 }

@@ -37,6 +37,8 @@ struct EmitOptions {
   // Inputs that the step does without, such as weights that it has packed. They appear left out.
   std::vector<size_t> omit;
   bool shapes_from_run = false;
+  // In place of the node's own, which the indices then count.
+  std::optional<std::vector<const Value*>> inputs;
 };
 
 // One node on its way to becoming steps. Valid until the lowering function returns.

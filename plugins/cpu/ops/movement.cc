@@ -7,7 +7,7 @@
 namespace tenon::cpu {
 namespace {
 
-Task PlanCopies(ElementType type, const std::vector<kit::BoxCopy>& copies) {
+Result<Task> PlanCopies(ElementType type, const std::vector<kit::BoxCopy>& copies) {
   std::vector<StridedCopy> kernels;
   kernels.reserve(copies.size());
   for (const kit::BoxCopy& copy : copies) kernels.emplace_back(type, copy.box, copy.from, copy.to);

@@ -44,7 +44,7 @@ struct Padding {
   }
 };
 
-Task PlanPadding(Tensor data, Mode mode, std::vector<PaddedAxis> axes, int64_t count) {
+Result<Task> PlanPadding(Tensor data, Mode mode, std::vector<PaddedAxis> axes, int64_t count) {
   const int64_t row_size = axes.back().size * axes.back().stride;
   Padding padding{mode, static_cast<int64_t>(BitsOf(data.type())), std::move(axes)};
   return [=, padding = std::move(padding)](RunContext& run) {
