@@ -8,6 +8,7 @@ option(TENON_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 include(cmake/Toolchain.cmake)
 include(cmake/OptionalParts.cmake)
 include(cmake/Targets.cmake)
+include(cmake/GpuCompilers.cmake)
 add_subdirectory(cmake/onnx)
 
 add_subdirectory(plugin_api)

@@ -1,3 +1,7 @@
 add_subdirectory(kit)
 add_subdirectory(cpu)
 add_subdirectory(openvino)
+add_subdirectory(gpu)
+add_subdirectory(cuda)
+add_subdirectory(rocm)
+add_subdirectory(tensorrt)

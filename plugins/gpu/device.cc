@@ -119,7 +119,8 @@ StagedCopies& Device::CopiesOf(Stream stream) {
 
 Status Device::Copy(void* stream, TenonCopyDirection direction, void* destination,
                     const void* source, size_t size) {
-  return OnDevice(index(), [&] { return CopiesOf(stream).Queue(direction, destination, source, size); });
+  return OnDevice(index(),
+                  [&] { return CopiesOf(stream).Queue(direction, destination, source, size); });
 }
 
 Status Device::Synchronize(void* stream) {

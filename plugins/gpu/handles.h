@@ -32,6 +32,23 @@ Status Adopt(Owner& owner, Result<void*> made) {
   return {};
 }
 
+// An object of a library whose `Api` has a Check(Code, call).
+template <class Api, class Handle, class Code>
+class LibraryObject {
+ public:
+  LibraryObject(const Api& api, Code (*destroy)(Handle)) : api_(api), destroy_(destroy) {}
+  LibraryObject(const LibraryObject&) = delete;
+  ~LibraryObject() {
+    if (handle != nullptr) Warn(api_.Check(destroy_(handle), "releasing a library's object"));
+  }
+
+  Handle handle = nullptr;
+
+ private:
+  const Api& api_;
+  Code (*destroy_)(Handle);
+};
+
 // Calls `work`, which returns a Status or a Result, while that device is the thread's current one.
 template <class F>
 auto OnDevice(int index, F work) -> decltype(work()) {

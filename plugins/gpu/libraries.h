@@ -24,8 +24,8 @@ class LibraryCall {
   bool activates = false;  // If not, the epilogue's activation is left to the caller.
 };
 
-// Any thread may call. The arguments have no addresses yet, so a tensor that is left out is known by
-// its type. A null result leaves the problem to our kernels.
+// Any thread may call. The arguments have no addresses yet, so a tensor that is left out is known
+// by its type. A null result leaves the problem to our kernels.
 class Libraries {
  public:
   virtual ~Libraries() = default;

@@ -10,9 +10,11 @@ Result<uint64_t> ParseUnsigned(const plugin::OptionValues& values, const char* n
   const bool is_hex = text.starts_with("0x");
   const char* const end = text.data() + text.size();
   uint64_t number = 0;
-  const auto parsed = std::from_chars(text.data() + (is_hex ? 2 : 0), end, number, is_hex ? 16 : 10);
+  const auto parsed =
+      std::from_chars(text.data() + (is_hex ? 2 : 0), end, number, is_hex ? 16 : 10);
   if (parsed.ec == std::errc() && parsed.ptr == end) return number;
-  return InvalidArgument(R"(option "{}": expected a whole number from 0 on, found "{}")", name, text);
+  return InvalidArgument(R"(option "{}": expected a whole number from 0 on, found "{}")", name,
+                         text);
 }
 
 Result<DeviceOptions> DeviceOptions::Parse(const plugin::OptionValues& values) {
@@ -25,7 +27,7 @@ Result<DeviceOptions> DeviceOptions::Parse(const plugin::OptionValues& values) {
   if (stream != 0 || values.at("has_user_compute_stream") == "1") {
     options.user_stream = std::bit_cast<Stream>(stream);
   }
-  options.records = values.contains("graphs") && values.at("graphs") == "1";
+  options.records = values.at("graphs") == "1";
   return options;
 }
 
@@ -38,11 +40,9 @@ std::vector<plugin::Option> DeclareDeviceOptions(const char* graphs_alias, bool 
       {"stream", TENON_OPTION_TEXT, "0", "The address of a stream of yours, for all work.",
        "user_compute_stream"},
       {"has_user_compute_stream", TENON_OPTION_BOOL, "false",
-       "Makes a stream of 0 mean the vendor's default stream."}};
-  if (graphs_alias != nullptr) {
-    options.push_back({"graphs", TENON_OPTION_BOOL, graphs_by_default ? "true" : "false",
-                       "Replays the kernels for shapes that were seen before.", graphs_alias});
-  }
+       "Makes a stream of 0 mean the vendor's default stream."},
+      {"graphs", TENON_OPTION_BOOL, graphs_by_default ? "true" : "false",
+       "Replays the kernels for shapes that were seen before.", graphs_alias}};
   for (const char* name : unused) {
     options.push_back({name, TENON_OPTION_TEXT, "", "ONNX Runtime's. It changes nothing here."});
   }

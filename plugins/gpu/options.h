@@ -10,7 +10,6 @@
 namespace tenon::gpu {
 
 struct DeviceOptions {
-  // A provider may lack "graphs".
   static Result<DeviceOptions> Parse(const plugin::OptionValues& values);
 
   int index = 0;
@@ -19,7 +18,7 @@ struct DeviceOptions {
   bool records = false;
 };
 
-// With `graphs_alias`, also "graphs". `unused` are ONNX Runtime's names for choices that do not arise.
+// `unused` are ONNX Runtime's names for choices that do not arise.
 std::vector<plugin::Option> DeclareDeviceOptions(const char* graphs_alias, bool graphs_by_default,
                                                  std::initializer_list<const char*> unused);
 

@@ -55,7 +55,9 @@ Status AcceptNode(const TenonNode& node) {
 class Provider final : public plugin::Provider {
  public:
   Provider(std::unique_ptr<Device> device, std::unique_ptr<Libraries> libraries)
-      : device_(std::move(device)), libraries_(std::move(libraries)), ops_(MakeOpTable(libraries_.get())) {}
+      : device_(std::move(device)),
+        libraries_(std::move(libraries)),
+        ops_(MakeOpTable(libraries_.get())) {}
 
   plugin::Device* device() override { return device_.get(); }
 

@@ -49,7 +49,8 @@ class StagedCopies {
     size_t size;
   };
 
-  Status QueueChunk(TenonCopyDirection direction, void* destination, const void* source, size_t size);
+  Status QueueChunk(TenonCopyDirection direction, void* destination, const void* source,
+                    size_t size);
   Status FinishOldest();
 
   Stream stream_;

@@ -75,6 +75,8 @@ Status Replay(Stream stream, void* recording) {
   return TENON_CALL(GraphLaunch, GraphOf(recording), StreamOf(stream));
 }
 
-Status ReleaseRecording(void* recording) { return TENON_CALL(GraphExecDestroy, GraphOf(recording)); }
+Status ReleaseRecording(void* recording) {
+  return TENON_CALL(GraphExecDestroy, GraphOf(recording));
+}
 
 }  // namespace tenon::gpu::runtime

@@ -118,10 +118,12 @@ Fusion Core() {
 Fusion ScaledOperand(size_t operand) {
   return {.name = "attention's scale",
           .pattern = WithOperand(operand, Scaled(x)),
-          .guard = [](const Match& m) {
-            const bool has_room = m.root().attributes().Ints("exponents")->size() < kMostAttentionScalars;
-            return has_room ? Accept() : Decline("it has all the scalars that it can take");
-          },
+          .guard =
+              [](const Match& m) {
+                const bool has_room =
+                    m.root().attributes().Ints("exponents")->size() < kMostAttentionScalars;
+                return has_room ? Accept() : Decline("it has all the scalars that it can take");
+              },
           .replacement = [=](Match& m) { AddScalar(m, Bypass(m, operand)); }};
 }
 

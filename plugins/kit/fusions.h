@@ -22,8 +22,8 @@ void FuseAddLayerNorm(Graph& graph);
 // Private. Softmax(scale * Q K + mask) V along the last axis, broadcast as by MatMul and Add.
 //
 // Inputs: Q, K and V, each of rank 2 or more; an optional mask; an optional condition, and the one
-// number that replaces scores by it before the mask is added; then up to kMostAttentionScalars scalars.
-// Attributes:
+// number that replaces scores by it before the mask is added; then up to kMostAttentionScalars
+// scalars. Attributes:
 //   "fill_if"      The value of the condition at which a score is replaced.
 //   "exponents"    1 or -1 for each scalar. The scale is the product of those powers.
 //   "zero_nans"    Whether probabilities that are NaN count as zero.

@@ -43,7 +43,8 @@ class BoxReader {
   std::vector<BoxCopy> copies_;
 };
 
-Result<Task> ReadBox(PrepareContext& context, PlanCopies plan, Dims shape, Dims box, Placement from) {
+Result<Task> ReadBox(PrepareContext& context, PlanCopies plan, Dims shape, Dims box,
+                     Placement from) {
   BoxReader reader(context, plan);
   reader.Read(0, shape, box, std::move(from));
   return reader.Finish();
@@ -51,7 +52,7 @@ Result<Task> ReadBox(PrepareContext& context, PlanCopies plan, Dims shape, Dims 
 
 // Reads the first input as if it had the shape `dims`, with its axes in another order.
 Result<Task> ReadPermuted(PrepareContext& context, PlanCopies plan, Dims dims, Dims order,
-                  Dims output_shape) {
+                          Dims output_shape) {
   const Shape strides = StridesOf(dims);
   Shape box;
   Placement from;

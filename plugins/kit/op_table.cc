@@ -39,8 +39,8 @@ Status Lowering::Emit(Prepare prepare, const EmitOptions& options) const {
                     .prepare = std::move(prepare),
                     .shapes_from_run = options.shapes_from_run,
                     .recordable = recordable_};
-  const std::vector<const Value*> inputs =
-      options.inputs.value_or(std::vector<const Value*>(node_.inputs().begin(), node_.inputs().end()));
+  const std::vector<const Value*> inputs = options.inputs.value_or(
+      std::vector<const Value*>(node_.inputs().begin(), node_.inputs().end()));
   for (const Value* value : inputs) step.inputs.emplace_back(IdOf(value));
   for (const Value* value : node_.outputs()) step.outputs.push_back(IdOf(value));
   const auto has = [&](size_t i) { return i < inputs.size() && inputs[i] != nullptr; };

@@ -1,6 +1,7 @@
 # Plugins that the tests load. They lie outside the plugin folder, and are never installed.
 set(folder ${PROJECT_BINARY_DIR}/tests/plugins)
 
+add_subdirectory(emulated)
 add_subdirectory(simulated)
 
 tenon_add_plugin(ops_sample DIRECTORY ${folder} SOURCES sample_operators.cc)

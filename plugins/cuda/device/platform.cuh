@@ -33,7 +33,9 @@ TENON_DEVICE T& Shared() {
 }
 
 // These two give the old value.
-TENON_DEVICE uint32_t AtomicAdd(uint32_t* address, uint32_t addend) { return atomicAdd(address, addend); }
+TENON_DEVICE uint32_t AtomicAdd(uint32_t* address, uint32_t addend) {
+  return atomicAdd(address, addend);
+}
 template <class T>
 TENON_DEVICE T AtomicSwapIf(T* address, T expected, T wanted) {
   return atomicCAS(address, expected, wanted);

@@ -62,7 +62,8 @@ TENON_DEVICE_CALL float ActivateAny(kit::Activation activation, float x) {
 // The cheapest kinds cost less than a call.
 TENON_DEVICE float Activate(kit::Activation activation, float x) {
   if (activation.kind == kit::Activation::Kind::kIdentity) return x;
-  return activation.kind == kit::Activation::Kind::kRelu ? Max(x, 0.0F) : ActivateAny(activation, x);
+  return activation.kind == kit::Activation::Kind::kRelu ? Max(x, 0.0F)
+                                                         : ActivateAny(activation, x);
 }
 
 }  // namespace tenon::gpu

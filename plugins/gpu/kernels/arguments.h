@@ -62,7 +62,9 @@ struct Lines {
   int64_t length;
   int64_t inner;
 
-  constexpr int64_t Start(int64_t line) const { return line / inner * length * inner + line % inner; }
+  constexpr int64_t Start(int64_t line) const {
+    return line / inner * length * inner + line % inner;
+  }
 };
 
 // Where a kernel reports bad input. See TenonFault.

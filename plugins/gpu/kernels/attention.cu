@@ -86,14 +86,16 @@ class Head {
     }
     const HeadMatrices& addend = args_.addend;
     if (addend.tensor.data == nullptr) return score;
-    return score + LoadFloat(addend.tensor, addend_ + query * addend.row_stride + key * addend.column_stride);
+    return score + LoadFloat(addend.tensor,
+                             addend_ + query * addend.row_stride + key * addend.column_stride);
   }
 
   TENON_DEVICE RunningSoftmax StartSoftmax() const {
     RunningSoftmax softmax;
     if (!args_.has_sink) return softmax;
     const Input sinks = args_.sinks;
-    const float sink = sinks.data != nullptr ? LoadFloat(sinks, index_ % args_.heads_per_sample) : 0;
+    const float sink =
+        sinks.data != nullptr ? LoadFloat(sinks, index_ % args_.heads_per_sample) : 0;
     softmax.Raise(sink);
     softmax.total = softmax.Weigh(sink);
     return softmax;
@@ -132,7 +134,8 @@ constexpr int64_t ColumnTiles(const AttentionArgs& args) {
 struct RowKernel {
   static constexpr int kSlices = kThreads / kTileSide;
 
-  TENON_DEVICE static float Product(const AttentionArgs& args, const Head& head, int64_t query, int64_t key) {
+  TENON_DEVICE static float Product(const AttentionArgs& args, const Head& head, int64_t query,
+                                    int64_t key) {
     const StridedLine q = head.Row(args.q, query, args.depth);
     const StridedLine k = head.Row(args.k, key, args.depth);
     float sum = 0;
@@ -154,7 +157,8 @@ struct RowKernel {
       if (args.stage < Stage::kMasked || seen.Has(key)) {
         score = head.Score(Product(args, head, query, key), query, key, args.stage);
       }
-      if (args.stage == Stage::kWeights) score = head.Normalize(softmax.Weigh(score), softmax, seen);
+      if (args.stage == Stage::kWeights)
+        score = head.Normalize(softmax.Weigh(score), softmax, seen);
       StoreFloat(args.scores, row * args.keys + key, score);
     }
   }
@@ -171,7 +175,8 @@ struct RowKernel {
     for (int64_t first = seen.begin; first < seen.end; first += kThreads) {
       const int64_t key = first + ThreadIndex();
       float score = -INFINITY;
-      if (key < seen.end) score = head.Score(Product(args, head, query, key), query, key, Stage::kMasked);
+      if (key < seen.end)
+        score = head.Score(Product(args, head, query, key), query, key, Stage::kMasked);
       sum *= softmax.Raise(block.Largest(score));
       shared[ThreadIndex()] = softmax.Weigh(score);
       softmax.total += block.Sum(shared[ThreadIndex()]);
@@ -184,7 +189,8 @@ struct RowKernel {
     shared[ThreadIndex()] = sum;
     SyncBlock();
     if (ThreadIndex() < kTileSide) {
-      for (int slice = 1; slice < kSlices; ++slice) sum += shared[slice * kTileSide + ThreadIndex()];
+      for (int slice = 1; slice < kSlices; ++slice)
+        sum += shared[slice * kTileSide + ThreadIndex()];
       head.StoreResult(query, column, head.Normalize(sum, softmax, seen));
     }
     if (args.scores.data != nullptr && left == 0) ReportScores(args, head, row, softmax);
@@ -192,7 +198,8 @@ struct RowKernel {
 
   TENON_DEVICE static void Run(const AttentionArgs& args) {
     const int64_t across = ColumnTiles(args);
-    for (int64_t item = BlockIndex(); item < args.heads * args.queries * across; item += BlockCount()) {
+    for (int64_t item = BlockIndex(); item < args.heads * args.queries * across;
+         item += BlockCount()) {
       RunRow(args, item / across, item % across * kTileSide);
     }
   }
@@ -203,7 +210,8 @@ template <class Product>
 struct TileKernel {
   static constexpr int kPerThread = kTileSide / 4;
 
-  TENON_DEVICE static void RunTile(const AttentionArgs& args, const Head& head, int64_t top, int64_t left) {
+  TENON_DEVICE static void RunTile(const AttentionArgs& args, const Head& head, int64_t top,
+                                   int64_t left) {
     auto& tiles = Shared<TilesOf<Product>>();
     const TileShare dense(true);
     const TileShare of_k(args.k.column_stride == 1);
@@ -222,7 +230,8 @@ struct TileKernel {
                             head.Row(args.k, key, key < end ? args.depth : 0));
       float largest = -INFINITY;
       for (int j = part; j < kTileSide; j += 4) {
-        row[j] = seen.Has(first + j) ? head.Score(row[j], query, first + j, Stage::kMasked) : -INFINITY;
+        row[j] =
+            seen.Has(first + j) ? head.Score(row[j], query, first + j, Stage::kMasked) : -INFINITY;
         largest = fmaxf(largest, row[j]);
       }
       for (int mask = 1; mask < 4; mask *= 2) largest = fmaxf(largest, Exchange(largest, mask));

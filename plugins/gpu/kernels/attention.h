@@ -69,7 +69,7 @@ struct HeadRows {
 
 // Turns pairs of elements at the start of each row by the angle of its position.
 struct Rotation {
-  Input cos, sin;  // A row for each position.
+  Input cos, sin;            // A row for each position.
   int64_t positions, pairs;  // With no pairs, nothing turns.
   bool interleaved;
   // A token's position is its id. Without ids it is its index, plus its sample's times the stride.

@@ -1,5 +1,5 @@
-// A convolution is a product for each group, with a row for each pixel and a column for each filter.
-// Its depth runs over the cells of the window, and within each over the channels.
+// A convolution is a product for each group, with a row for each pixel and a column for each
+// filter. Its depth runs over the cells of the window, and within each over the channels.
 #include "gpu/kernels/product_kernels.cuh"
 #include "gpu/kernels/windows.cuh"
 
@@ -20,7 +20,8 @@ struct CellLine {
     Quad quad{};
     for (int j = 0; j < 4 && k + j < length; ++j) {
       const int64_t at = cells.Locate((k + j) / channels);
-      if (at != kInPadding) quad.at[j] = LoadFloat(x, first + at + (k + j) % channels * channel_stride);
+      if (at != kInPadding)
+        quad.at[j] = LoadFloat(x, first + at + (k + j) % channels * channel_stride);
     }
     return quad;
   }
@@ -31,7 +32,8 @@ struct CellLine {
     const int64_t channel = k - cell * channels;
     if (channel + 4 > channels) return AcrossCells(k);
     const int64_t at = cells.Locate(cell);
-    return LoadQuad(x, first + at + channel * channel_stride, channel_stride, at == kInPadding ? 0 : 4);
+    return LoadQuad(x, first + at + channel * channel_stride, channel_stride,
+                    at == kInPadding ? 0 : 4);
   }
 };
 
@@ -53,12 +55,12 @@ struct ConvolutionProblem {
 
   TENON_DEVICE CellLine<PixelWindow> Row(int64_t group, int64_t pixel) const {
     const int64_t stride = args.windows.x.channel;
-    return {args.x, PixelWindow(args.windows, pixel), group * args.channels * stride,
-            args.channels, stride, pixel < rows() ? depth() : 0};
+    return {args.x, PixelWindow(args.windows, pixel), group * args.channels * stride, args.channels,
+            stride, pixel < rows() ? depth() : 0};
   }
   TENON_DEVICE CellLine<FilterCells> Column(int64_t group, int64_t filter) const {
     const ConvolutionArgs::Strides& strides = args.w_strides;
-    return {args.w, {strides.cell}, group * strides.group + filter * strides.filter,
+    return {args.w,        {strides.cell},  group * strides.group + filter * strides.filter,
             args.channels, strides.channel, filter < args.filters ? depth() : 0};
   }
   TENON_DEVICE int64_t OutputOffset(int64_t group, int64_t pixel, int64_t filter) const {

@@ -2,8 +2,9 @@
 //
 // Each platform has a platform.cuh of its own, which gives: TENON_DEVICE for an inline device
 // function, TENON_DEVICE_CALL for one that is too large to inline, and TENON_UNROLL; kThreads, the
-// size of every block, and kMostBlocks; ThreadIndex, BlockIndex, BlockCount and WarpSize; SyncBlock,
-// ShuffleXor and Shared; AtomicAdd and AtomicSwapIf; HalfToFloat and FloatToHalf; CheckAccess; Launch.
+// size of every block, and kMostBlocks; ThreadIndex, BlockIndex, BlockCount and WarpSize;
+// SyncBlock, ShuffleXor and Shared; AtomicAdd and AtomicSwapIf; HalfToFloat and FloatToHalf;
+// CheckAccess; Launch.
 #pragma once
 
 #include <math.h>
@@ -325,7 +326,8 @@ TENON_DEVICE_CALL void Report(Fault fault, TenonFaultKind kind, int64_t input = 
 }
 
 // Reports a number from the step's input `input` that is not in [low, high].
-TENON_DEVICE bool ExpectWithin(Fault fault, int64_t input, int64_t found, int64_t low, int64_t high) {
+TENON_DEVICE bool ExpectWithin(Fault fault, int64_t input, int64_t found, int64_t low,
+                               int64_t high) {
   if (found >= low && found <= high) return true;
   Report(fault, TENON_FAULT_OUT_OF_RANGE, input, found, low, high);
   return false;

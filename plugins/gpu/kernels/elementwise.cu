@@ -188,7 +188,8 @@ struct FloatChain {
         TENON_UNROLL
         for (int k = 0; k < 3; ++k) {
           const int source = args.instructions[i].sources[k];
-          operands[k] = source < 0 ? result : LoadQuad(args.inputs[source], first, args.count - first);
+          operands[k] =
+              source < 0 ? result : LoadQuad(args.inputs[source], first, args.count - first);
         }
         result = Execute(args.instructions[i], operands);
       }

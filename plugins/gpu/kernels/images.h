@@ -36,8 +36,9 @@ struct PoolArgs {
 };
 Error Pool(Stream stream, const PoolArgs& args);
 
-// An axis that changes has an entry in the table for each position in the output: the first position
-// that it reads, or -1 if it takes the value `outside`; how many it reads; and `taps` float weights.
+// An axis that changes has an entry in the table for each position in the output: the first
+// position that it reads, or -1 if it takes the value `outside`; how many it reads; and `taps`
+// float weights.
 struct ResizeArgs {
   static constexpr int kWordsBeforeWeights = 2;
   struct Axis {

@@ -5,7 +5,8 @@
 
 namespace tenon::gpu {
 
-// Each pick is a block of the data, which a tuple of indices names. Offsets in the data count blocks.
+// Each pick is a block of the data, which a tuple of indices names. Offsets in the data count
+// blocks.
 struct Picks {
   int size;  // Of an element, in bytes.
   int64_t count;

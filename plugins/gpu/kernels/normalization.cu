@@ -24,14 +24,16 @@ struct SoftmaxKernel {
 };
 
 struct NormalizeKernel {
-  TENON_DEVICE static Quad LoadQuadOr(const Broadcast& x, int64_t position, int64_t count, float absent) {
+  TENON_DEVICE static Quad LoadQuadOr(const Broadcast& x, int64_t position, int64_t count,
+                                      float absent) {
     if (x.tensor.data == nullptr) return {{absent, absent, absent, absent}};
     return LoadQuad(x, position, count);
   }
 
   // Calls visit(position, elements, how many of them count) for this thread's share of a row.
   template <class F>
-  TENON_DEVICE static void ForQuads(const NormalizeArgs& args, const Team& team, int64_t row, F visit) {
+  TENON_DEVICE static void ForQuads(const NormalizeArgs& args, const Team& team, int64_t row,
+                                    F visit) {
     const int64_t end = (row + 1) * args.length;
     for (int64_t i = row * args.length + 4 * team.rank; i < end; i += 4 * team.size) {
       Quad sum = LoadQuad(args.x, i, end - i);
@@ -42,7 +44,8 @@ struct NormalizeKernel {
     }
   }
 
-  // The second pass also measures what rounding left of the mean, so a large one costs no precision.
+  // The second pass also measures what rounding left of the mean, so a large one costs no
+  // precision.
   TENON_DEVICE static void Run(const NormalizeArgs& args, const Team& team, int64_t row) {
     const auto length = static_cast<float>(args.length);
     float mean = 0;
@@ -84,7 +87,8 @@ struct BatchNormKernel {
   TENON_DEVICE static void Run(const BatchNormArgs& args) {
     for (int64_t i = GridIndex(); i < args.shape.count; i += GridSize()) {
       const int64_t c = i / args.shape.inner % args.shape.channels;
-      const float factor = LoadFloat(args.scale, c) / sqrtf(LoadFloat(args.variance, c) + args.epsilon);
+      const float factor =
+          LoadFloat(args.scale, c) / sqrtf(LoadFloat(args.variance, c) + args.epsilon);
       const float centered = LoadFloat(args.x, i) - LoadFloat(args.mean, c);
       StoreFloat(args.y, i, centered * factor + LoadFloat(args.bias, c));
     }
@@ -112,7 +116,8 @@ struct LocalResponseKernel {
 
 Error Softmax(Stream stream, const SoftmaxArgs& args) {
   const Lines& lines = args.lines;
-  return LaunchTeams<SoftmaxKernel>(stream, TeamFor(lines.count, lines.length, lines.inner == 1), args);
+  return LaunchTeams<SoftmaxKernel>(stream, TeamFor(lines.count, lines.length, lines.inner == 1),
+                                    args);
 }
 
 Error Normalize(Stream stream, const NormalizeArgs& args) {

@@ -25,7 +25,8 @@ TENON_DEVICE void Finish(const Epilogue& epilogue, float sum, int64_t offset, in
 
 template <class Problem>
 constexpr int64_t TileCount(const Problem& problem) {
-  return problem.count() * CeilDiv(problem.rows(), kTileSide) * CeilDiv(problem.columns(), kTileSide);
+  return problem.count() * CeilDiv(problem.rows(), kTileSide) *
+         CeilDiv(problem.columns(), kTileSide);
 }
 
 template <class Product>
@@ -41,8 +42,8 @@ struct TiledKernel {
       const int64_t left = tile % across * kTileSide;
       const int64_t top = tile / across % down * kTileSide;
       const int64_t matrix = tile / across / down;
-      MultiplyTile<Product>(tiles, problem.depth(), of_a, problem.Row(matrix, top + of_a.line), of_b,
-                            problem.Column(matrix, left + of_b.line));
+      MultiplyTile<Product>(tiles, problem.depth(), of_a, problem.Row(matrix, top + of_a.line),
+                            of_b, problem.Column(matrix, left + of_b.line));
       const int64_t column = left + ThreadIndex() % kTileSide;
       if (column >= problem.columns()) continue;
       const int64_t end = Min(top + kTileSide, problem.rows());

@@ -15,7 +15,8 @@ struct MatrixProblem {
   constexpr bool has_dense_rows() const { return args.a.depth_stride == 1; }
   constexpr bool has_dense_columns() const { return args.b.depth_stride == 1; }
 
-  TENON_DEVICE StridedLine LineOf(const Operand& operand, int64_t matrix, int64_t line, int64_t lines) const {
+  TENON_DEVICE StridedLine LineOf(const Operand& operand, int64_t matrix, int64_t line,
+                                  int64_t lines) const {
     return {operand.tensor, operand.stack.At(matrix) + line * operand.line_stride,
             operand.depth_stride, line < lines ? args.depth : 0};
   }
@@ -43,7 +44,8 @@ struct CodedLine {
     if (args.zero_points.data == nullptr) return static_cast<float>(1 << (bits - 1));
     if (IsFloat(args.zero_points.type)) return LoadFloat(args.zero_points, column * blocks + block);
     const int64_t byte = column * CeilDiv(blocks * bits, 8) + block * bits / 8;
-    return static_cast<float>(Read<uint8_t>(args.zero_points.data, byte) >> block * bits % 8 & ((1 << bits) - 1));
+    return static_cast<float>(Read<uint8_t>(args.zero_points.data, byte) >> block * bits % 8 &
+                              ((1 << bits) - 1));
   }
 
   TENON_DEVICE Quad operator()(int64_t k) const {
@@ -99,12 +101,15 @@ Error Solve(Stream stream, const Problem& problem) {
     return LaunchTiles<TiledKernel>(stream, problem.epilogue().y.type, TileCount(problem), problem);
   }
   const int64_t quads = CeilDiv(problem.depth(), 4);
-  return LaunchTeams<ThinKernel>(stream, TeamFor(problem.line_count(), quads, problem.has_dense_columns()), problem);
+  return LaunchTeams<ThinKernel>(
+      stream, TeamFor(problem.line_count(), quads, problem.has_dense_columns()), problem);
 }
 
 }  // namespace
 
-Error Multiply(Stream stream, const ProductArgs& args) { return Solve(stream, MatrixProblem{args}); }
+Error Multiply(Stream stream, const ProductArgs& args) {
+  return Solve(stream, MatrixProblem{args});
+}
 
 Error Multiply(Stream stream, const LowBitArgs& args) {
   return Solve(stream, LowBitProblem{args, __builtin_ctzll(args.format.block_size)});

@@ -66,7 +66,8 @@ struct ArgExtremeKernel {
     const auto better = [&](Best a, Best b) {
       if (a.position < 0 || b.position < 0) return a.position < 0 ? b : a;
       if (IsNan(a.value) != IsNan(b.value)) return IsNan(a.value) ? a : b;
-      if (IsNan(a.value) || a.value == b.value) return (a.position > b.position) == args.last ? a : b;
+      if (IsNan(a.value) || a.value == b.value)
+        return (a.position > b.position) == args.last ? a : b;
       return (a.value > b.value) == args.largest ? a : b;
     };
     const int64_t first = args.lines.Start(line);
@@ -120,8 +121,9 @@ Error ArgExtreme(Stream stream, const ArgExtremeArgs& args) {
 
 Error Accumulate(Stream stream, const AccumulateArgs& args) {
   const int64_t count = args.lines.count;
-  return IsFloat(args.x.type) ? LaunchThreads<AccumulateKernel<float, double>>(stream, count, args)
-                              : LaunchThreads<AccumulateKernel<int64_t, int64_t>>(stream, count, args);
+  return IsFloat(args.x.type)
+             ? LaunchThreads<AccumulateKernel<float, double>>(stream, count, args)
+             : LaunchThreads<AccumulateKernel<int64_t, int64_t>>(stream, count, args);
 }
 
 }  // namespace tenon::gpu

@@ -13,7 +13,8 @@ struct Place {
         sample(index / shape.size / rows / shape.count) {}
 
   constexpr int64_t RowIn(const HeadRows& heads, int64_t at) const {
-    return heads.offset + sample * heads.batch_stride + head * heads.head_stride + at * heads.row_stride;
+    return heads.offset + sample * heads.batch_stride + head * heads.head_stride +
+           at * heads.row_stride;
   }
 
   int64_t element, row, head, sample;
@@ -31,7 +32,8 @@ struct Progress {
   int64_t end;
 };
 
-TENON_DEVICE float Rotated(const RotateArgs& args, const Place& place, Progress progress, int64_t token) {
+TENON_DEVICE float Rotated(const RotateArgs& args, const Place& place, Progress progress,
+                           int64_t token) {
   const Rotation& rotation = args.rotation;
   const int64_t row = place.RowIn(args.from, token);
   const int64_t i = place.element;
@@ -53,7 +55,8 @@ TENON_DEVICE float Rotated(const RotateArgs& args, const Place& place, Progress 
   const int64_t pair = rotation.interleaved ? i / 2 : (is_second ? i - rotation.pairs : i);
   const float other = LoadFloat(args.x, row + (is_second ? i - distance : i + distance));
   const int64_t angle = position * rotation.pairs + pair;
-  return x * LoadFloat(rotation.cos, angle) + (is_second ? other : -other) * LoadFloat(rotation.sin, angle);
+  return x * LoadFloat(rotation.cos, angle) +
+         (is_second ? other : -other) * LoadFloat(rotation.sin, angle);
 }
 
 constexpr int64_t CountOf(const HeadRows& shape, int64_t rows) {

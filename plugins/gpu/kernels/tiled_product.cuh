@@ -5,8 +5,8 @@
 
 namespace tenon::gpu {
 
-// An operand of a product gives a Line for each of its rows or columns, and a Line gives the Quad at
-// any depth that is a multiple of four. Beyond the operand's end, either way, it is zeros.
+// An operand of a product gives a Line for each of its rows or columns, and a Line gives the Quad
+// at any depth that is a multiple of four. Beyond the operand's end, either way, it is zeros.
 struct StridedLine {
   Input x;
   int64_t first;

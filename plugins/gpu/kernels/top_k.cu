@@ -17,8 +17,12 @@ struct Candidate {
     return key != other.key ? key < other.key : position < other.position;
   }
   // Byte 0 is the least significant.
-  TENON_DEVICE uint32_t Byte(int byte) const { return (byte < 8 ? position : key) >> byte % 8 * 8 & 255; }
-  TENON_DEVICE void Flip(int byte, uint64_t bits) { (byte < 8 ? position : key) ^= bits << byte % 8 * 8; }
+  TENON_DEVICE uint32_t Byte(int byte) const {
+    return (byte < 8 ? position : key) >> byte % 8 * 8 & 255;
+  }
+  TENON_DEVICE void Flip(int byte, uint64_t bits) {
+    (byte < 8 ? position : key) ^= bits << byte % 8 * 8;
+  }
 };
 
 struct TopKKernel {
@@ -31,7 +35,7 @@ struct TopKKernel {
   TENON_DEVICE static Candidate CandidateAt(const TopKArgs& args, int64_t first, int64_t i) {
     const int64_t at = first + i * args.lines.inner;
     if (!IsFloat(args.x.type)) {
-      const uint64_t key = static_cast<uint64_t>(LoadInteger(args.x, at)) ^ uint64_t{1} << 63;
+      const uint64_t key = static_cast<uint64_t>(LoadInteger(args.x, at)) ^ uint64_t { 1 } << 63;
       return {args.largest ? ~key : key, static_cast<uint64_t>(i)};
     }
     const float x = LoadFloat(args.x, at);
@@ -85,7 +89,8 @@ struct TopKKernel {
         const auto candidate = Read<Candidate>(best, i);
         int64_t place = 0;
         for (int64_t j = 0; j < args.k; ++j) place += Read<Candidate>(best, j) < candidate ? 1 : 0;
-        const int64_t to = Lines{lines.count, args.k, lines.inner}.Start(line) + place * lines.inner;
+        const int64_t to =
+            Lines{lines.count, args.k, lines.inner}.Start(line) + place * lines.inner;
         const auto position = static_cast<int64_t>(candidate.position);
         if (args.positions != nullptr) Write(args.positions, to, position);
         if (args.values == nullptr) continue;
