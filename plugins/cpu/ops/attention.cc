@@ -7,6 +7,10 @@
 namespace tenon::cpu {
 namespace {
 
+using Input = kit::AttentionAttributes::Input;
+using enum kit::AttentionAttributes::Input;
+using enum kit::AttentionAttributes::Output;
+
 class Attention {
  public:
   static Status Lower(Lowering& op, Isa isa) {
@@ -51,10 +55,6 @@ class Attention {
   }
 
  private:
-  using Input = kit::AttentionAttributes::Input;
-  using enum kit::AttentionAttributes::Input;
-  using enum kit::AttentionAttributes::Output;
-
   struct Plan {
     MultiHead heads;
     double scale;

@@ -145,11 +145,12 @@ class [[nodiscard]] Result {
 
 }  // namespace tenon
 
-// Returns from the enclosing function if the Status is a failure.
+// Returns from the enclosing function if the Status is a failure. The cast is for nvcc, which does
+// not move from a variable when returning it as another type.
 #define TENON_CHECK(...)                                                               \
   do {                                                                                 \
     if (::tenon::Status tenon_status = (__VA_ARGS__); !tenon_status.ok()) [[unlikely]] \
-      return tenon_status;                                                             \
+      return static_cast<::tenon::Status&&>(tenon_status);                             \
   } while (false)
 
 // TENON_TRY(auto x, Compute()): declares or assigns x, or returns the Result's failure.
