@@ -113,14 +113,16 @@ Json::Members Probe::ToJson() const {
           {"devices", devices}, {"options", listed},      {"shadows", shadowed}};
 }
 
-Table Probe::ToTable() const {
+Table Probe::ToTable(bool with_options) const {
   Table table("<<");
   table.Add({"kind", kind});
   if (!version.empty()) table.Add({"version", version});
   table.Add({"path", path});
   for (const std::string& copy : shadowed) table.Add({"shadows", copy});
   for (const std::string& device : devices) table.Add({"device", device});
-  for (const OptionReport& option : options) table.Add({"option", OptionText(option)});
+  if (with_options) {
+    for (const OptionReport& option : options) table.Add({"option", OptionText(option)});
+  }
   if (!available) table.Add({"reason", reason});
   return table;
 }

@@ -27,7 +27,7 @@ struct Probe : PluginReport {
 
   // Its facts, to which a subcommand may add.
   Json::Members ToJson() const;
-  Table ToTable() const;
+  Table ToTable(bool with_options) const;
 };
 
 // In order of precedence. If there are `names`, other plugins in the folders are left out.

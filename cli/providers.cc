@@ -30,7 +30,7 @@ Outcome Providers(CommandLine& line) {
     texts.push_back(
         fmt::format("{}: {}\n{}", Printable(plugin.name),
                     plugin.available ? "available" : "not available ('tenon doctor' tells more)",
-                    plugin.ToTable().Text("  ")));
+                    plugin.ToTable(/*with_options=*/true).Text("  ")));
   }
   if (!line.json()) return {texts.empty() ? NoneFoundText() : Join(texts, "\n")};
   if (items.empty()) std::fputs(NoneFoundText().c_str(), stderr);

@@ -60,14 +60,43 @@ constexpr Advice kForMessages[] = {
      "rebuild the plugin"},
     {"failed to map segment", "move the file to a file system that is not mounted noexec"},
     {"unknown option|option \"", "if TENON_PROVIDERS gives that option, correct it there"},
-    {"CUDA driver version is insufficient",
-     "upgrade NVIDIA's driver: the CUDA version that `nvidia-smi` shows must reach the plugin's. "
-     "Having no driver at all gives the same message"},
-    {"no CUDA-capable device", kNvidiaDriver},
-    {"no kernel image is available", "install a build of the plugin for this GPU's architecture"},
-    {"no ROCm-capable device",
-     "load the amdgpu driver, and see that `rocminfo` lists the GPU. The user needs access to "
-     "/dev/kfd and /dev/dri, usually through the groups render and video"},
+    {"NVIDIA driver is too old|CUDA driver version is insufficient",
+     "upgrade NVIDIA's driver, until the CUDA version that `nvidia-smi` shows reaches the "
+     "plugin's"},
+    {"is the toolkit's stub",
+     "take the toolkit's stubs folder out of LD_LIBRARY_PATH, so that the real driver is found"},
+    {"no NVIDIA driver", kNvidiaDriver},
+    {"NVIDIA driver finds no GPU|no CUDA-capable device",
+     "see that `nvidia-smi` lists the GPU, and that CUDA_VISIBLE_DEVICES does not hide it. Start a "
+     "container with `--gpus all`"},
+    {"NVIDIA driver does not start",
+     "see what `nvidia-smi` says. After an upgrade of the driver, restart the machine"},
+    {"built without cuDNN", "to use cuDNN, rebuild the plugin with TENON_CUDNN_INCLUDE_DIR set"},
+    {"cuDNN is missing",
+     "install that cuDNN, from NVIDIA's archive or its pip package, and put its folder in "
+     "LD_LIBRARY_PATH. The CUDA toolkit does not include it"},
+    {"cuDNN does not match",
+     "install the expected build of cuDNN, and put its folder first in LD_LIBRARY_PATH"},
+    {"cuBLASLt is missing|cuBLASLt does not match",
+     "install cuBLAS for the plugin's version of CUDA, from NVIDIA's toolkit or its pip package, "
+     "and "
+     "put its folder first in LD_LIBRARY_PATH"},
+    {"TensorRT does not match",
+     "install the release of TensorRT that the plugin was built with, or rebuild the plugin"},
+    {"memory_limit is reached", "raise the provider's memory_limit, or use smaller inputs"},
+    {"GPU is out of memory",
+     "end other programs that hold the GPU's memory, choose another with the option device, or use "
+     "smaller inputs"},
+    {"no kernel image is available|hipErrorNoBinaryForGpu|hipErrorInvalidDeviceFunction",
+     "build the plugin for this GPU: see TENON_CUDA_ARCHITECTURES and TENON_ROCM_ARCHITECTURES"},
+    {"there is no AMD driver",
+     "install and load the amdgpu driver. Start a container with `--device /dev/kfd --device "
+     "/dev/dri`"},
+    {"may not use the AMD driver",
+     "add this user to the groups render and video, and log in again"},
+    {"AMD driver finds no GPU|AMD driver does not start|no ROCm-capable device",
+     "see that `rocminfo` lists the GPU, and that HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES do "
+     "not hide it"},
 };
 
 template <class Test>
@@ -146,6 +175,16 @@ std::vector<std::string> FixesForUnavailable(const Probe& plugin,
   if (fixes.empty()) add(ReportIt(plugin));
   if (!plugin.shadowed.empty())
     add("or remove this file, so that " + plugin.shadowed[0] + " is used");
+  return fixes;
+}
+
+std::vector<std::string> FixesForNotes(const Probe& plugin) {
+  std::vector<std::string> fixes;
+  for (const std::string& device : plugin.devices) {
+    for (const std::string& note : Split(device, ";")) {
+      if (std::string fix = FixForMessage(note); !fix.empty()) fixes.push_back(std::move(fix));
+    }
+  }
   return fixes;
 }
 

@@ -16,4 +16,7 @@ std::vector<std::string> FixesForUnavailable(const Probe& plugin,
                                              std::span<const LibraryFault> libraries);
 std::vector<std::string> FixesForSelfTest(const Probe& plugin, const SelfTest& test);
 
+// For a provider that works. Its devices' descriptions may note, after semicolons, what it lacks.
+std::vector<std::string> FixesForNotes(const Probe& plugin);
+
 }  // namespace tenon::cli

@@ -74,7 +74,8 @@ Diagnosis Examine(const Probe& plugin, const std::string& options, const Probe* 
     diagnosis.fixes = FixesForUnavailable(plugin, diagnosis.libraries);
   } else if (plugin.kind == "provider" && cpu != nullptr) {
     diagnosis.self_test = RunSelfTest(plugin, options, *cpu, timeout);
-    if (!diagnosis.ok()) diagnosis.fixes = FixesForSelfTest(plugin, *diagnosis.self_test);
+    diagnosis.fixes =
+        diagnosis.ok() ? FixesForNotes(plugin) : FixesForSelfTest(plugin, *diagnosis.self_test);
   }
   return diagnosis;
 }

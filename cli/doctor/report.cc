@@ -72,7 +72,7 @@ void AddOutput(const std::string& output, Table& table) {
 
 std::string PluginText(const Diagnosis& diagnosis) {
   const Probe& plugin = diagnosis.plugin;
-  Table table = plugin.ToTable();
+  Table table = plugin.ToTable(/*with_options=*/false);
   for (const LibraryFault& fault : diagnosis.libraries) AddLibrary(fault, table);
   if (plugin.available && plugin.kind == "provider") AddSelfTest(diagnosis, table);
   if (plugin.available && plugin.kind != "provider") {

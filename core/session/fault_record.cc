@@ -9,6 +9,10 @@ namespace {
 Status Describe(const TenonFault& fault) {
   switch (fault.kind) {
     case TENON_FAULT_OUT_OF_RANGE:
+      if (fault.high < fault.low) {
+        return InvalidArgument("input {}: cannot find {} on an empty axis", fault.input,
+                               fault.found);
+      }
       return InvalidArgument("input {}: expected numbers from {} to {}, found {}", fault.input,
                              fault.low, fault.high, fault.found);
     case TENON_FAULT_DIVISION_BY_ZERO:

@@ -11,9 +11,10 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENON_BUILD_DIR", ROOT / "build/release")).resolve()
+WARPS = ["warp32", "warp64"]  # Of the two emulated GPUs.
 sys.path.insert(0, str(BUILD / "python"))
 pytest.register_assert_rewrite(
-    "backend_cases", "harness", "cli_harness", "installed", "properties", "simulated"
+    "backend_cases", "harness", "cli_harness", "emulated", "installed", "properties", "simulated"
 )
 
 
@@ -48,6 +49,60 @@ def simulator(tmp_path, monkeypatch):
     simulator = Simulator(tmp_path / "simulated.log")
     yield simulator
     simulator.check_clean()
+
+
+def emulator_for(device, monkeypatch):
+    from emulated import Emulator
+
+    monkeypatch.setenv("TENON_PLUGIN_PATH", str(BUILD / "tests/plugins"))
+    emulator = Emulator(BUILD / "tests/plugins", device)
+    yield emulator
+    emulator.check_clean()
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """An emulated GPU with warps of 32. Fails a test that leaks any of its resources."""
+    yield from emulator_for(0, monkeypatch)
+
+
+@pytest.fixture(params=[0, 1], ids=WARPS)
+def each_gpu(request, monkeypatch):
+    yield from emulator_for(request.param, monkeypatch)
+
+
+def pytest_generate_tests(metafunc):
+    """Repeats the tests that are marked also_on_gpu: a quarter, unless every case is asked for."""
+    from emulated import EVERY_CASE
+
+    test = metafunc.definition
+    if not test.get_closest_marker("also_on_gpu") or test.get_closest_marker("cpu_only"):
+        return
+    # Each test of the sample gets one of the two devices.
+    devices = [i for i in (0, 1) if EVERY_CASE or zlib.crc32(test.name.encode()) % 8 == i]
+    if devices:
+        names = [pytest.HIDDEN_PARAM, *(WARPS[i] for i in devices)]
+        metafunc.parametrize("preferred_gpu", [None, *devices], ids=names, indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    """On a GPU, one of the CPU's instruction sets is enough."""
+
+    def is_redundant(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        on_gpu = parameters.get("preferred_gpu") is not None
+        return on_gpu and parameters.get("isa", "portable") != "portable"
+
+    items[:] = [item for item in items if not is_redundant(item)]
+
+
+@pytest.fixture(autouse=True)
+def preferred_gpu(request, monkeypatch):
+    """Puts the emulated GPU before the CPU in every session, if the test has this parameter."""
+    if (device := getattr(request, "param", None)) is not None:
+        request.getfixturevalue("gpu")
+        monkeypatch.setenv("TENON_PROVIDERS", f"emulated:device={device}")
+    return device
 
 
 @pytest.fixture

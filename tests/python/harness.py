@@ -79,7 +79,9 @@ def run(model, feeds, **options):
 
 
 def step_names(model, **options):
-    return [step.name for step in make_session(model, **options).steps()]
+    """Without the copies between devices."""
+    names = [step.name for step in make_session(model, **options).steps()]
+    return [name for name in names if not name.startswith("CopyTo")]
 
 
 def reference(model, feeds):

@@ -18,7 +18,7 @@ from properties import (
     tolerance_for,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.also_on_gpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 FLOATS = legal_dtypes("Softmax")
 erf = np.vectorize(math.erf, [np.float64])

@@ -6,7 +6,7 @@ from harness import check, check_fails, check_op, is_float, op_model, random_arr
 from onnx import helper
 from properties import check_forms, check_refused, legal_dtypes, tolerance_for
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.also_on_gpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 
 def einsum(equation, inputs):

@@ -13,6 +13,8 @@ from properties import (
     tolerance_for,
 )
 
+pytestmark = pytest.mark.also_on_gpu
+
 # ---- Attention ----
 
 
@@ -214,6 +216,7 @@ def test_rotary_embedding(rng, isa, interleaved):
         ([1, 2, 2], [1, 2, 2], None, 'input "cos_cache": expected shape [1, 3, 2]'),
     ],
 )
+@pytest.mark.cpu_only("a GPU words it otherwise: see test_gpu_device.py")
 def test_bad_rotations(cos, sin, ids, cause):
     inputs = [np.zeros(shape, np.float32) for shape in (HEADS, cos, sin)]
     check_refused("RotaryEmbedding", [*inputs, None if ids is None else np.array(ids)], cause)

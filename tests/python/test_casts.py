@@ -6,7 +6,7 @@ import pytest
 from harness import check, check_op, is_float, make_model, node, onnx_type, random_array
 from properties import NEWEST_OPSET, check_refused, legal_dtypes
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.also_on_gpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 NUMBERS = [dtype for dtype in legal_dtypes("Cast") if dtype.kind != "O"]
 INTEGERS = [dtype for dtype in NUMBERS if "int" in dtype.name]

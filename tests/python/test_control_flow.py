@@ -9,6 +9,8 @@ from harness import assert_same, check, check_fails, make_session, parse, random
 from onnx import helper, numpy_helper
 from properties import ints
 
+pytestmark = pytest.mark.also_on_gpu
+
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 YES, NO = np.array(True), np.array(False)
 
@@ -202,6 +204,7 @@ def test_both_branches_use_one_large_weight(rng):
     check(model, {"c": NO, "x": x}, np.maximum(x @ w, 0), atol=1e-5)
 
 
+@pytest.mark.cpu_only("a GPU words it otherwise: see test_gpu_device.py")
 def test_a_failure_in_a_body_names_the_way_there_and_spoils_nothing():
     model = parse("""(int64 n, float[2, 3] x) => (y) {
       y = Loop(n, "") <body = b (i, c) => (c, row) { row = Gather(x, i) }>

@@ -16,6 +16,8 @@ from harness import (
 )
 from peer import MICROSOFT, check_against_peer, microsoft_model, peer_outputs
 
+pytestmark = pytest.mark.also_on_gpu
+
 
 def check_peer(op, inputs, **arguments):
     """Also compares the first output's shape, which the core may derive from the schema."""

@@ -11,7 +11,7 @@ from formulas import Term, formula_model, op
 from harness import check, check_fails, random_array, step_names
 from properties import broadcast_source
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.also_on_gpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 
 def steps(*outputs, **options):
@@ -108,6 +108,7 @@ def test_near_activations(given, formula):
     assert not {"Gelu", "Swish", "Mish", "HardSwish", "HardSigmoid"} & set(names)
 
 
+@pytest.mark.cpu_only("a GPU fuses any chain of elementwise nodes")
 def test_a_gate_that_is_read_elsewhere(given):
     x = given(5, 3)
     gate = op("Sigmoid", x)

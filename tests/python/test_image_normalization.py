@@ -5,6 +5,8 @@ import pytest
 from harness import check_op, random_array
 from properties import check_forms, check_refused, legal_dtypes, tolerance_for
 
+pytestmark = pytest.mark.also_on_gpu
+
 FLOAT_TYPES = pytest.mark.parametrize("dtype", legal_dtypes("InstanceNormalization"), ids=str)
 
 

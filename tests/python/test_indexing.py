@@ -15,7 +15,7 @@ from properties import (
     tolerance_for,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.also_on_gpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 REDUCTIONS = {
     "none": lambda _, update: update,

@@ -16,7 +16,7 @@ from properties import (
     tolerance_for,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.also_on_gpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 FUNCTIONS = [
     ("Acos", {}, np.arccos),

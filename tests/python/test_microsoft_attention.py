@@ -17,6 +17,8 @@ from harness import (
 )
 from peer import check_against_peer, microsoft_model, peer_outputs
 
+pytestmark = pytest.mark.also_on_gpu
+
 
 def int32(*values):
     return np.array(values, np.int32)
@@ -231,6 +233,7 @@ def zeros(*shape):
         ({"q_norm": zeros(32)}, {}, 'input "q_norm_weight" is not implemented'),
     ],
 )
+@pytest.mark.cpu_only("a GPU words it otherwise: see test_gpu_device.py")
 def test_bad_group_query_attentions(rng, changes, attributes, cause):
     inputs = as_list(gqa_inputs(rng, 2, [7], 5, **changes))
     check_refused(GQA, inputs, cause, outputs=3, **GROUPS | attributes)
@@ -409,6 +412,7 @@ def test_rotary_embedding(rng, shape, interleaved):
 
 
 @pytest.mark.parametrize("first", [196, -1, 2**63 - 1])
+@pytest.mark.cpu_only("a GPU words it otherwise: see test_gpu_device.py")
 def test_positions_beyond_the_tables(rng, first):
     inputs = [zeros(2, 5, 96), np.array([first]), *rotary_tables(rng).values()]
     check_refused("RotaryEmbedding", inputs, "expected positions from 0 to 199")

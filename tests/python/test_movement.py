@@ -19,6 +19,8 @@ from properties import (
     random_shape,
 )
 
+pytestmark = pytest.mark.also_on_gpu
+
 ROUNDS = 15
 PICKS = ints([[2, -3, 1]], [[0, 0, -1]])
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from harness import check, make_model, node, random_array, step_names
 
+pytestmark = pytest.mark.also_on_gpu
+
 IMAGE = [2, 6, 6, 6]
 NORM = {"scale": [6], "shift": [6], "mean": [6], "variance": [6]}
 LAYOUT_STEPS = {"Transpose", "Unsqueeze"}

@@ -15,6 +15,8 @@ from harness import (
     run,
 )
 
+pytestmark = pytest.mark.also_on_gpu
+
 SHAPES = [
     ([5], [5]),
     ([5], [5, 3]),

@@ -9,6 +9,8 @@ from harness import Constant, check, check_fails, node, random_array, run
 from onnx import helper
 from peer import check_against_peer, microsoft_model, peer_outputs
 
+pytestmark = pytest.mark.also_on_gpu
+
 F32 = np.float32
 
 

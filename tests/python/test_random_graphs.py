@@ -26,6 +26,8 @@ from random_graphs import (
 )
 from random_graphs.graph import EFFORT, Graph, UnfitError
 
+pytestmark = pytest.mark.also_on_gpu
+
 MOTIFS = [*formula_fusions.MOTIFS, *product_fusions.MOTIFS, *simplifications.MOTIFS]
 MOTIFS += quantized.MOTIFS
 OPERATORS = elementwise.MOVES + movement.MOVES + network.MOVES + quantized.MOVES + sequences.MOVES
@@ -106,6 +108,7 @@ def sightings(motif, flaw, count):
 
 
 @pytest.mark.parametrize("motif", MOTIFS, ids=lambda motif: motif.build.__name__)
+@pytest.mark.cpu_only("a GPU fuses any chain of elementwise nodes")
 def test_each_optimisation_happens_but_not_for_a_near_miss(motif):
     assert any(sightings(motif, None, 4 * EFFORT))
     for flaw in motif.flaws:

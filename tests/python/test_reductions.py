@@ -14,7 +14,7 @@ from properties import (
     tolerance_for,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.also_on_gpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 REDUCTIONS = {
     "ReduceL1": lambda x, **how: np.abs(x).sum(**how),

@@ -19,6 +19,8 @@ from harness import (
 from peer import check_against_peer
 from properties import check_forms, check_refused, ints, legal_dtypes, random_axes, tolerance_for
 
+pytestmark = pytest.mark.also_on_gpu
+
 TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric"]
 HALF = Fraction(1, 2)
 ROUNDINGS = {

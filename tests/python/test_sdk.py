@@ -61,7 +61,11 @@ def test_every_plugin_of_the_build_works_from_the_moved_install(sdk, build_dir):
     assert built >= {"libtenon_cpu.so", "libtenon_openvino.so"}
     reports = json.loads(sdk.tenon("providers", "--json"))
     assert {Path(report["path"]) for report in reports} == {sdk.plugins / name for name in built}
-    assert [report["reason"] for report in reports if not report["available"]] == []
+    for report in reports:
+        lacks_a_gpu = (
+            report["name"] in ("cuda", "rocm", "tensorrt") and "driver" in report["reason"]
+        )
+        assert report["available"] or lacks_a_gpu, report["reason"]
 
     opened = opened_files(
         sdk, sdk.prefix / "bin/tenon", "run", DIGITS, "--random", "-p", "openvino"

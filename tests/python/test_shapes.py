@@ -9,6 +9,8 @@ from harness import assert_same, make_session, random_array, reference
 
 import tenon
 
+pytestmark = pytest.mark.also_on_gpu
+
 WEIGHTS = np.linspace(-1, 1, 64, dtype=np.float32).reshape(8, 8)
 
 

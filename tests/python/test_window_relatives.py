@@ -16,6 +16,8 @@ from harness import (
 from peer import check_against_peer, microsoft_model
 from properties import check_forms, check_refused, ints, legal_dtypes, tolerance_for
 
+pytestmark = pytest.mark.also_on_gpu
+
 
 def ones(*shape):
     return np.ones(shape, np.float32)

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from harness import Constant, check, check_op, check_op_fails, op_model, random_array, run
 
+pytestmark = pytest.mark.also_on_gpu
+
 
 @dataclass
 class Axis:

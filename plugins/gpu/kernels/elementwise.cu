@@ -156,6 +156,21 @@ TENON_DEVICE int64_t Apply(Op op, Fault fault, int64_t a, int64_t b, int64_t c) 
 }
 
 // A thread takes four elements through each instruction, which spreads the cost of decoding it.
+// Integers that are bound for bfloat16. Rounding one to a float first could make a tie of it, so
+// the bits that a float lacks are gathered into its last.
+TENON_DEVICE_CALL Quad LoadCoarsely(const Broadcast& x, int64_t position, int64_t count) {
+  Quad quad{};
+  for (int j = 0; j < 4 && j < count; ++j) {
+    const int64_t whole = LoadInteger(x.tensor, x.walk.At(position + j));
+    const uint64_t magnitude = whole < 0 ? 0 - static_cast<uint64_t>(whole) : whole;
+    uint64_t unit = 1;
+    while (magnitude / unit >> 24 != 0) unit *= 2;
+    const uint64_t kept = magnitude / unit | (magnitude % unit != 0 ? 1 : 0);
+    quad.at[j] = static_cast<float>(kept * unit) * (whole < 0 ? -1.0F : 1.0F);
+  }
+  return quad;
+}
+
 struct FloatChain {
   TENON_DEVICE static Quad Execute(const Instruction& instruction, const Quad (&operands)[3]) {
     const Op op = instruction.operation;
@@ -191,7 +206,14 @@ struct FloatChain {
           operands[k] =
               source < 0 ? result : LoadQuad(args.inputs[source], first, args.count - first);
         }
-        result = Execute(args.instructions[i], operands);
+        const Instruction& instruction = args.instructions[i];
+        if (instruction.operation == Op::kCopy && instruction.type == TENON_BFLOAT16 &&
+            instruction.sources[0] >= 0) {
+          const Broadcast& input = args.inputs[instruction.sources[0]];
+          if (!IsFloat(input.tensor.type))
+            operands[0] = LoadCoarsely(input, first, args.count - first);
+        }
+        result = Execute(instruction, operands);
       }
       StoreQuad(args.y, first, result, args.count - first);
     }

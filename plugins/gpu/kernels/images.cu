@@ -12,13 +12,11 @@ struct PoolKernel {
       const PixelWindow window(windows, place.pixel);
       float result = is_max ? -INFINITY : 0;
       int64_t cells = 0;
-      for (int64_t cell = 0; cell < windows.cells(); ++cell) {
-        const int64_t at = window.Locate(cell);
-        if (at == kInPadding) continue;
+      window.ForEachCellInside([&](int64_t at) {
         const auto x = Load<float>(args.x, at + place.channel * windows.x.channel);
         result = is_max ? Larger(result, x) : result + x;
         ++cells;
-      }
+      });
       if (args.kind == PoolArgs::Kind::kAverageWithPads) cells = window.CellsWithPads();
       Store(args.y, i, is_max ? result : result / static_cast<float>(cells));
     }

@@ -43,6 +43,30 @@ class PixelWindow {
     return offset;
   }
 
+  // Calls visit(offset) for the cells that lie in the input, and spends no time on the others.
+  // The window must not be transposed.
+  template <class F>
+  TENON_DEVICE void ForEachCellInside(F visit) const {
+    int64_t begin[3];
+    int64_t end[3];
+    TENON_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      const Axis& axis = windows_.axes[i];
+      const int64_t origin = origins_[i];
+      begin[i] = origin < 0 ? origin + CeilDiv(-origin, axis.dilation) * axis.dilation : origin;
+      end[i] = Min(axis.input, origin + (axis.kernel - 1) * axis.dilation + 1);
+    }
+    const Axis* const axes = windows_.axes;
+    for (int64_t d = begin[0]; d < end[0]; d += axes[0].dilation) {
+      for (int64_t h = begin[1]; h < end[1]; h += axes[1].dilation) {
+        const int64_t row = (d * axes[1].input + h) * axes[2].input;
+        for (int64_t w = begin[2]; w < end[2]; w += axes[2].dilation) {
+          visit(image_start_ + (row + w) * windows_.x.pixel);
+        }
+      }
+    }
+  }
+
   // With ceil_mode, the last window may reach beyond even the pads.
   TENON_DEVICE int64_t CellsWithPads() const {
     int64_t cells = 1;

@@ -2,6 +2,8 @@
 // cuDNN as the cuda provider does, but those in the folder that the option names.
 #include <tenon/plugin/entry.h>
 
+#include <cstdlib>
+
 #include "cuda/libraries.h"
 #include "gpu/provider.h"
 
@@ -15,6 +17,17 @@ std::vector<plugin::Option> DeclareOptions() {
   options.push_back({"libraries", TENON_OPTION_TEXT, "", "A folder with cuBLASLt and cuDNN."});
 #endif
   return options;
+}
+
+// With STAND_IN_FOLDER set, it notes what is wrong with the libraries there.
+Result<std::vector<std::string>> ListDevices() {
+  TENON_TRY(std::vector<std::string> devices, gpu::DescribeDevices());
+#ifdef TENON_WITH_STAND_INS
+  if (const char* folder = std::getenv("STAND_IN_FOLDER")) {
+    devices.back() += cuda::NoteOnLibraries(Format("{}/", folder));
+  }
+#endif
+  return devices;
 }
 
 Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& values) {
@@ -37,7 +50,7 @@ Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& val
 TENON_PLUGIN(plugin, "emulated", "1.0") {
   using namespace tenon;
   plugin.SetProvider({.options = emulated::DeclareOptions(),
-                      .list_devices = gpu::DescribeDevices,
+                      .list_devices = emulated::ListDevices,
                       .create = emulated::Create,
                       .list_operators = gpu::ListOperators});
 }

@@ -153,7 +153,7 @@ Result<void*> Allocate(void*, size_t size, Stream) {
   const Lock lock;
   const Access access;
   void* const address = AllocatePages(size);
-  if (address == nullptr) return Status::OutOfMemory();
+  if (address == nullptr) return Fail(ErrorCode::kOutOfMemory, "Allocate: no room");
   Count("objects");
   return address;
 }
