@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-import timm
 import torch
 import torchvision
 
@@ -28,8 +27,14 @@ def calibrated(model: torch.nn.Module) -> torch.nn.Module:
     return model
 
 
+def trained_resnet50() -> torch.nn.Module:
+    import timm
+
+    return timm.create_model("resnet50.a1_in1k", pretrained=True)
+
+
 MODELS: dict[str, Callable[[], torch.nn.Module]] = {
-    "resnet50": lambda: timm.create_model("resnet50.a1_in1k", pretrained=True),
+    "resnet50": trained_resnet50,
     "mobilenet_v2": lambda: calibrated(torchvision.models.mobilenet_v2()),
 }
 

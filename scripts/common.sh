@@ -45,7 +45,7 @@ run_with_peers() {
       TENON_BUILD_DIR=$root/build/release
       "$root/scripts/bootstrap"
       configure release -DTENON_BUILD_PYTHON=ON
-      build release bindings/python/all plugins/all
+      build release bindings/python/all plugins/{cpu,openvino}/all
     fi
     sync_environment "$environment" build "$1"
   } >&2

@@ -121,11 +121,17 @@ class _Checker:
         return Outcome(files_read)
 
 
-def check(root: Path, database: Path, files: Sequence[Path], passes: Path) -> bool:
-    """Prints what is wrong with `files`. One that nothing compiles or includes is wrong too."""
+def check(
+    root: Path, database: Path, files: Sequence[Path], passes: Path, more: Sequence[Unit] = ()
+) -> bool:
+    """Prints what is wrong with `files`. One that nothing compiles or includes is wrong too.
+
+    `more` describes compilations that the database lacks.
+    """
     built = [unit for unit in _read_units(database) if unit.file in files]
     skipped = sorted(set(files) - {unit.file for unit in built})
     units = built + [unit for file in skipped if (unit := _foreign_unit(file, built))]
+    units += more
 
     passes.mkdir(parents=True, exist_ok=True)
     unreached = set(files)

@@ -109,6 +109,17 @@ Value Value::View(ElementType type, Dims shape, size_t byte_offset) const {
   return view;
 }
 
+bool Value::Recycle(ElementType type, Dims shape) {
+  constexpr size_t kAlwaysKept = size_t{4} << 20;
+  if (!holds_numbers() || type == ElementType::kString || !IsSoleOwner()) return false;
+  const size_t needed = ByteSize(type, ElementCount(shape)), room = storage_->buffer.size();
+  if (needed > room || (room > kAlwaysKept && needed < room / 4)) return false;
+  type_ = type;
+  shape_.assign(shape.begin(), shape.end());
+  data_ = storage_->buffer.data();
+  return true;
+}
+
 Result<Value> Value::Clone() const {
   if (is_tensor()) {
     TENON_TRY(Value copy, Allocate(type_, shape_));

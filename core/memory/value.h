@@ -55,6 +55,9 @@ class Value {
 
   // Another tensor over the same storage. The caller has checked that it fits.
   Value View(ElementType type, Dims shape, size_t byte_offset) const;
+  // Becomes a tensor of numbers with any content, in the same place, if it is the sole owner of
+  // storage that is large enough and not far too large.
+  bool Recycle(ElementType type, Dims shape);
   // A copy that shares nothing. For values in host memory.
   Result<Value> Clone() const;
   // A value that may outlive any lender: it shares what this one owns, and copies what it borrows,

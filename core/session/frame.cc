@@ -118,7 +118,8 @@ Status Frame::FillInputPort(size_t index, const RunOptions& options, size_t firs
   bound_[port.value] = &copy;
   if (input_ports_[index].input >= first_unchanged) return {};
   return Observe(port.listing, options, [&]() -> Status {
-    if (Fits(copy, source.type(), source.shape()) && copy.IsSoleOwner()) {
+    // At the same address, it keeps recordings valid.
+    if (source.holds_numbers() && copy.Recycle(source.type(), source.shape())) {
       return streams_.Copy(copy, source);
     }
     copy = {};
@@ -275,7 +276,7 @@ Status Frame::Materialize(ValueId id, Dims shape) {
   if (const auto spare = spare_outputs_.find(id); spare != spare_outputs_.end()) {
     owned_[id] = std::exchange(spare->second, {});
   }
-  if (!Fits(owned_[id], slot.type, shape)) {
+  if (!owned_[id].Recycle(slot.type, shape)) {
     owned_[id] = {};
     TENON_TRY(owned_[id],
               Value::Allocate(slot.type, shape, program_.memories.allocator(slot.memory)));

@@ -50,8 +50,14 @@ def scatter_operands(rng, reduction):
             yield make
 
 
+@pytest.fixture
+def any_update_may_win(reduction, preferred_gpu):
+    """ONNX forbids repeated indices without a reduction. The CPU still lets the last one win."""
+    return reduction == "none" and preferred_gpu is not None
+
+
 @pytest.mark.parametrize("reduction", REDUCTIONS)
-def test_scatter_elements(rng, reduction):
+def test_scatter_elements(rng, reduction, any_update_may_win):
     for make in scatter_operands(rng, reduction):
         data = make(filled_shape(rng))
         axis = random_axis(rng, data.ndim)
@@ -64,12 +70,15 @@ def test_scatter_elements(rng, reduction):
             to = list(at)
             to[axis] = indices[at]
             expected[tuple(to)] = REDUCTIONS[reduction](expected[tuple(to)], updates[at])
+        if any_update_may_win:
+            corner = [slice(None if i == axis % data.ndim else n) for i, n in enumerate(shape)]
+            updates = np.take_along_axis(expected[tuple(corner)], indices, axis)
         inputs = [data, indices, updates]
         check_op("ScatterElements", inputs, expected, axis=axis, reduction=reduction)
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)
-def test_scatter_nd(rng, reduction):
+def test_scatter_nd(rng, reduction, any_update_may_win):
     for make in scatter_operands(rng, reduction):
         data = make(filled_shape(rng))
         depth = rng.integers(data.ndim + 1)
@@ -79,6 +88,8 @@ def test_scatter_nd(rng, reduction):
         for at in np.ndindex(*picks):
             to = tuple(indices[at])
             expected[to] = REDUCTIONS[reduction](expected[to], updates[at])
+        for at in np.ndindex(*picks) if any_update_may_win else ():
+            updates[at] = expected[tuple(indices[at])]
         check_op("ScatterND", [data, indices, updates], expected, reduction=reduction)
 
 
