@@ -37,15 +37,28 @@ def units(root: Path, build: Path) -> list[Unit]:
     kernel = root / "plugins/gpu/kernels/products.cu"
     result = [Unit(root / "plugins/cuda/no_cudnn.cc", build, common)]
     if nvcc := found.get("CUDAToolkit_NVCC_EXECUTABLE"):
-        cuda = (*common, "-xcuda", f"--cuda-path={nvcc.parents[1]}", "-Wno-unknown-cuda-version")
-        cuda_device = ("--cuda-device-only", "--cuda-gpu-arch=sm_90", "-nogpulib")
+        cuda = (
+            *common,
+            "-xcuda",
+            "-nogpulib",
+            f"--cuda-path={nvcc.parents[1]}",
+            "-Wno-unknown-cuda-version",
+        )
+        device = ("--cuda-device-only", "--cuda-gpu-arch=sm_90", f"-I{root}/plugins/cuda/device")
+        # Given a toolkit newer than it knows, clang would launch kernels as before CUDA 9.2.
+        host = ("--cuda-host-only", "-Xclang", "-target-sdk-version=12.0")
         result += [
-            Unit(kernel, build, (*cuda, *cuda_device, f"-I{root}/plugins/cuda/device")),
-            Unit(root / "custom_ops/example/example.cu", build, (*cuda, *cuda_device)),
+            Unit(kernel, build, (*cuda, *device)),
+            Unit(root / "custom_ops/example/example.cu", build, (*cuda, *host)),
         ]
     if hipcc := found.get("TENON_HIPCC"):
         # HIP 5's headers expect a macro that clang no longer defines.
-        hip = (*common, "-xhip", f"--rocm-path={hipcc.parents[1]}", "-D__AMDGCN_WAVEFRONT_SIZE=64")
-        hip_device = ("--cuda-device-only", "--offload-arch=gfx90a", "-nogpulib")
-        result.append(Unit(kernel, build, (*hip, *hip_device, f"-I{root}/plugins/rocm/device")))
+        hip = (
+            "-xhip",
+            "-nogpulib",
+            f"--rocm-path={hipcc.parents[1]}",
+            "-D__AMDGCN_WAVEFRONT_SIZE=64",
+        )
+        host = ("--cuda-host-only", "--offload-arch=gfx90a", f"-I{root}/plugins/rocm/device")
+        result.append(Unit(kernel, build, (*common, *hip, *host)))
     return result

@@ -79,8 +79,7 @@ constexpr Advice kForMessages[] = {
      "install the expected build of cuDNN, and put its folder first in LD_LIBRARY_PATH"},
     {"cuBLASLt is missing|cuBLASLt does not match",
      "install cuBLAS for the plugin's version of CUDA, from NVIDIA's toolkit or its pip package, "
-     "and "
-     "put its folder first in LD_LIBRARY_PATH"},
+     "and put its folder first in LD_LIBRARY_PATH"},
     {"TensorRT does not match",
      "install the release of TensorRT that the plugin was built with, or rebuild the plugin"},
     {"memory_limit is reached", "raise the provider's memory_limit, or use smaller inputs"},

@@ -8,13 +8,23 @@
 namespace tenon::cuda {
 namespace {
 
-#define TENON_CUBLAS_FUNCTIONS(F)                                                                 \
-  F(cublasLtCreate)                                                                               \
-  F(cublasLtDestroy) F(cublasLtGetStatusName) F(cublasLtMatmul) F(cublasLtMatmulAlgoGetHeuristic) \
-      F(cublasLtMatmulDescCreate) F(cublasLtMatmulDescDestroy) F(cublasLtMatmulDescSetAttribute)  \
-          F(cublasLtMatmulPreferenceCreate) F(cublasLtMatmulPreferenceDestroy)                    \
-              F(cublasLtMatmulPreferenceSetAttribute) F(cublasLtMatrixLayoutCreate)               \
-                  F(cublasLtMatrixLayoutDestroy) F(cublasLtMatrixLayoutSetAttribute)
+// clang-format off
+#define TENON_CUBLAS_FUNCTIONS(F)         \
+  F(cublasLtCreate)                       \
+  F(cublasLtDestroy)                      \
+  F(cublasLtGetStatusName)                \
+  F(cublasLtMatmul)                       \
+  F(cublasLtMatmulAlgoGetHeuristic)       \
+  F(cublasLtMatmulDescCreate)             \
+  F(cublasLtMatmulDescDestroy)            \
+  F(cublasLtMatmulDescSetAttribute)       \
+  F(cublasLtMatmulPreferenceCreate)       \
+  F(cublasLtMatmulPreferenceDestroy)      \
+  F(cublasLtMatmulPreferenceSetAttribute) \
+  F(cublasLtMatrixLayoutCreate)           \
+  F(cublasLtMatrixLayoutDestroy)          \
+  F(cublasLtMatrixLayoutSetAttribute)
+// clang-format on
 
 // For where `api` names an Api.
 #define TENON_CUBLAS(function, ...) api.Check(api.function(__VA_ARGS__), #function)
@@ -164,8 +174,8 @@ class Product final : public gpu::LibraryCall {
   const Api& api;
   cublasLtHandle_t handle_;
   cudaDataType type_{};
-  cublasComputeType_t compute_{};
-  cublasLtEpilogue_t epilogue_{};
+  cublasComputeType_t compute_ = CUBLAS_COMPUTE_32F;
+  cublasLtEpilogue_t epilogue_ = CUBLASLT_EPILOGUE_DEFAULT;
   cublasOperation_t first_operation_{};
   cublasOperation_t second_operation_{};
   Layout first_{api, api.cublasLtMatrixLayoutDestroy};

@@ -14,18 +14,30 @@
 namespace tenon::cuda {
 namespace {
 
-#define TENON_CUDNN_FUNCTIONS(F)                                                                   \
-  F(cudnnCreate)                                                                                   \
-  F(cudnnDestroy) F(cudnnGetErrorString) F(cudnnSetStream) F(cudnnCreateTensorDescriptor)          \
-      F(cudnnDestroyTensorDescriptor) F(cudnnSetTensor4dDescriptor) F(cudnnCreateFilterDescriptor) \
-          F(cudnnDestroyFilterDescriptor) F(cudnnSetFilter4dDescriptor)                            \
-              F(cudnnCreateConvolutionDescriptor) F(cudnnDestroyConvolutionDescriptor)             \
-                  F(cudnnSetConvolution2dDescriptor) F(cudnnSetConvolutionGroupCount)              \
-                      F(cudnnSetConvolutionMathType) F(cudnnCreateActivationDescriptor)            \
-                          F(cudnnDestroyActivationDescriptor) F(cudnnSetActivationDescriptor)      \
-                              F(cudnnGetConvolutionForwardWorkspaceSize)                           \
-                                  F(cudnnConvolutionForward)                                       \
-                                      F(cudnnConvolutionBiasActivationForward)
+// clang-format off
+#define TENON_CUDNN_FUNCTIONS(F)             \
+  F(cudnnCreate)                             \
+  F(cudnnDestroy)                            \
+  F(cudnnGetErrorString)                     \
+  F(cudnnSetStream)                          \
+  F(cudnnCreateTensorDescriptor)             \
+  F(cudnnDestroyTensorDescriptor)            \
+  F(cudnnSetTensor4dDescriptor)              \
+  F(cudnnCreateFilterDescriptor)             \
+  F(cudnnDestroyFilterDescriptor)            \
+  F(cudnnSetFilter4dDescriptor)              \
+  F(cudnnCreateConvolutionDescriptor)        \
+  F(cudnnDestroyConvolutionDescriptor)       \
+  F(cudnnSetConvolution2dDescriptor)         \
+  F(cudnnSetConvolutionGroupCount)           \
+  F(cudnnSetConvolutionMathType)             \
+  F(cudnnCreateActivationDescriptor)         \
+  F(cudnnDestroyActivationDescriptor)        \
+  F(cudnnSetActivationDescriptor)            \
+  F(cudnnGetConvolutionForwardWorkspaceSize) \
+  F(cudnnConvolutionForward)                 \
+  F(cudnnConvolutionBiasActivationForward)
+// clang-format on
 
 // For where `api` names an Api.
 #define TENON_CUDNN(function, ...) api.Check(api.function(__VA_ARGS__), #function)

@@ -40,8 +40,8 @@ class LazyLibrary {
  private:
   void TryToOpen() {
     auto opened = open_(options_);
-    if (opened.ok()) library_ = *std::move(opened);
     gpu::Warn(opened.status().In("using Tenon's own kernels, which may be slower"));
+    if (opened.ok()) library_ = *std::move(opened);
   }
 
   const LibraryOptions options_;

@@ -13,7 +13,8 @@ std::optional<Shape> ParseShape(std::string_view text) {
     const auto [end, error] = std::from_chars(at, text.data() + text.size(), shape.emplace_back());
     if (error != std::errc() || shape.back() < 0) return std::nullopt;
     if (end == text.data() + text.size()) return shape;
-    if (*(at = end) != 'x') return std::nullopt;
+    if (*end != 'x') return std::nullopt;
+    at = end;
   }
 }
 

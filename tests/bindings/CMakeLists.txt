@@ -15,3 +15,10 @@ tenon_add_test(device_test SOURCES device_test.cc ${models} LIBRARIES tenon_cpp)
 target_compile_definitions(device_test PRIVATE
   MODELS="${CMAKE_CURRENT_BINARY_DIR}" TEST_PLUGINS="$<TARGET_FILE_DIR:tenon_simulated>")
 add_dependencies(device_test tenon_cpu tenon_simulated)
+
+if(TARGET tenon_emulated)
+  tenon_add_test(gpu_test SOURCES gpu_test.cc LIBRARIES tenon_cpp emulated_gpu)
+  target_compile_definitions(gpu_test PRIVATE
+    MODELS="${CMAKE_CURRENT_BINARY_DIR}" TEST_PLUGINS="$<TARGET_FILE_DIR:tenon_emulated>")
+  add_dependencies(gpu_test device_test tenon_emulated)
+endif()
