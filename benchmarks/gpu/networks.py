@@ -1,5 +1,6 @@
 """Well-known architectures with seeded weights. Needs torch, torchvision and transformers."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,9 +26,13 @@ class Network:
         feed = self.feed(2)
         # Tracing runs the model, which in float16 is very slow on a CPU.
         device = "cuda" if torch.cuda.is_available() else "cpu"
+        module = copy.deepcopy(self.module).to(device)
+        if isinstance(module, _OneOutput):
+            # The exporter spells PyTorch's fused attention with a mix of float16 and float32.
+            module.model.set_attn_implementation("eager")
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             torch.onnx.export(
-                self.module.to(device),
+                module,
                 tuple(torch.from_numpy(value).to(device) for value in feed.values()),
                 path,
                 input_names=list(feed),

@@ -89,8 +89,9 @@ Status CheckElfFile(const std::string& path, uint64_t size) {
           std::fseek(file.get(), static_cast<long>(header.e_phoff), SEEK_SET) == 0;
   for (int i = 0; whole && i < header.e_phnum; ++i) {
     Elf64_Phdr segment{};
+    // Only these are mapped. `strip` can leave others that reach past the end of the file.
     whole = std::fread(&segment, sizeof segment, 1, file.get()) == 1 &&
-            holds(segment.p_offset, segment.p_filesz);
+            (segment.p_type != PT_LOAD || holds(segment.p_offset, segment.p_filesz));
   }
   return whole ? Status() : Unavailable("the file is cut short, at {} bytes", size);
 }

@@ -233,6 +233,14 @@ def test_a_file_that_is_cut_anywhere_is_reported(install, rng):
     assert reasons == [f"the file is cut short, at {len(cut)} bytes" for cut in cuts]
 
 
+def test_a_segment_that_is_not_mapped_may_reach_past_the_end(install):
+    library = install.cpu.read_bytes()
+    relro = library.index((0x6474E552).to_bytes(4, "little"), 64)  # Its program header.
+    stripped = patched(library, relro + 8, len(library).to_bytes(8, "little"))
+    (install.plugins / install.cpu.name).write_bytes(stripped)
+    assert install.reports()["cpu"]["available"]
+
+
 def test_listings_survive_a_plugin_that_crashes(install):
     shutil.copy(install.cpu, install.plugins)
     install.add_sickly("crashes_in_constructor", "noisy")
