@@ -135,6 +135,11 @@ constexpr Rule kRules[] = {
      "rounds otherwise to this type"},
     {"Cast CastLike",
      [](const Node& n) {
+       return n.output_type() == ElementType::kBfloat16 && n.input_type() != n.output_type();
+     },
+     "rounds otherwise to bfloat16 on some processors"},
+    {"Cast CastLike",
+     [](const Node& n) {
        return IsHalf(n.output_type()) && n.input_type() != n.output_type() && n.Feeds("Cast");
      },
      "skips the rounding of a cast to 16 bits that is cast again"},

@@ -22,6 +22,15 @@ def test_case(each_gpu, folder):
     check_case(folder, [each_gpu.provider()])
 
 
+def test_the_conformance_kit_finds_no_fault(each_gpu, cli, build_dir):
+    plugin = build_dir / "tests/plugins/libtenon_emulated.so"
+    sample = [] if EVERY_CASE else ["--operators", "Add,Conv,Gather,MatMul,Softmax"]
+    provider = f"emulated:device={each_gpu.device}"
+    report = cli.json("check-provider", provider, "--plugin", plugin, *sample)
+    assert report["passed"]
+    assert report["rule_counts"]["passed"] > 50
+
+
 def is_taken(gpu, folder):
     """With fallback forbidden it loads, optimised or not, and unoptimised the GPU has a step."""
     model = onnx.load(folder / "model.onnx")
