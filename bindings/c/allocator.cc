@@ -10,16 +10,17 @@ namespace {
 
 struct TenonsAllocator : OrtAllocator {
   explicit TenonsAllocator(std::shared_ptr<core::Allocator> allocator)
-      : OrtAllocator{
-            .version = ORT_API_VERSION, .Alloc = Give, .Free = Take, .Info = Tell, .Reserve = Give},
+      : OrtAllocator{.version = ORT_API_VERSION,
+                     .Alloc = Give,
+                     .Free = Take,
+                     .Info = allocator->location().is_host() ? TellHost : Tell,
+                     .Reserve = Give},
         core(std::move(allocator)),
         memory(MemoryInfoOf(core->location())) {}
 
   // Null if `allocator` is a program's.
   static TenonsAllocator* From(OrtAllocator& allocator) {
-    return allocator.Info == Tell && allocator.Alloc == Give
-               ? static_cast<TenonsAllocator*>(&allocator)
-               : nullptr;
+    return allocator.Alloc == Give ? static_cast<TenonsAllocator*>(&allocator) : nullptr;
   }
 
   static void* Give(OrtAllocator* self, size_t size) noexcept {
@@ -35,6 +36,10 @@ struct TenonsAllocator : OrtAllocator {
   }
   static const OrtMemoryInfo* Tell(const OrtAllocator* self) noexcept {
     return &static_cast<const TenonsAllocator*>(self)->memory;
+  }
+  // Without `self`, so that a program may borrow it for an allocator of its own.
+  static const OrtMemoryInfo* TellHost(const OrtAllocator*) noexcept {
+    return &MemoryInfoOf(core::Location::Host());
   }
 
   std::shared_ptr<core::Allocator> core;

@@ -190,7 +190,8 @@ TEST(Export, WritesAModelThatLoadsAgain) {
   large.set_data_type(onnx::TensorProto::FLOAT);
   large.add_dims(300);
   large.set_raw_data(std::string(1200, '\0'));
-  Graph graph = Must(Load(proto)).graph;
+  const std::string bytes = proto.SerializeAsString();
+  Graph graph = Must(LoadBytes(bytes)).graph;
   Must(Resolve(graph));
   const std::vector<const Node*> nodes{&graph.nodes[1], &graph.nodes[2], &graph.nodes[3]};
   onnx::ModelProto exported;

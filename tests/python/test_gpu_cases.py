@@ -24,7 +24,7 @@ def test_case(each_gpu, folder):
 
 def test_the_conformance_kit_finds_no_fault(each_gpu, cli, build_dir):
     plugin = build_dir / "tests/plugins/libtenon_emulated.so"
-    sample = [] if EVERY_CASE else ["--operators", "Add,Conv,Gather,MatMul,Softmax"]
+    sample = [] if EVERY_CASE else ["-k", "add_bcast,basic_conv_with_padding,gather_0,matmul_2d"]
     provider = f"emulated:device={each_gpu.device}"
     report = cli.json("check-provider", provider, "--plugin", plugin, *sample)
     assert report["passed"]
