@@ -1,4 +1,5 @@
 add_subdirectory(c)
+add_subdirectory(compat)
 add_subdirectory(cpp)
 if(TENON_BUILD_PYTHON)
   add_subdirectory(python)

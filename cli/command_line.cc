@@ -6,6 +6,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -58,6 +59,13 @@ Outcome CommandLine::Dispatch(std::span<const Subcommand> subcommands, int argc,
     return {answer.text};
   }
   Fail<UsageError>("expected a subcommand: {} (see 'tenon --help')", Join(names));
+}
+
+char** CommandLine::TakeCommand() {
+  char** const end = argv_ + argc_;
+  char** const mark = std::find(argv_, end, std::string_view("--"));
+  argc_ = static_cast<int>(mark - argv_);
+  return mark == end ? end : mark + 1;
 }
 
 void CommandLine::Parse() {

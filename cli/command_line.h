@@ -71,6 +71,9 @@ class CommandLine {
   Option AddRepeated(const std::string& names, std::vector<std::string>& values,
                      const std::string& form, const std::string& help);
 
+  // What follows "--", exactly as given and ending in a null, which Parse() then leaves alone.
+  char** TakeCommand();
+
   // Returns only if the subcommand is to do its work: not for --help, nor for wrong usage.
   void Parse();
   // Whether --json was given, which every subcommand has.

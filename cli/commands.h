@@ -10,6 +10,7 @@ Outcome Bench(CommandLine& line);
 Outcome Verify(CommandLine& line);
 Outcome Inspect(CommandLine& line);
 Outcome Explain(CommandLine& line);
+Outcome Exec(CommandLine& line);
 Outcome Operators(CommandLine& line);
 Outcome Doctor(CommandLine& line);
 Outcome Providers(CommandLine& line);

@@ -19,6 +19,7 @@ constexpr Subcommand kSubcommands[] = {
     {"verify", "Find the first node that gives another answer, or a NaN", Verify},
     {"inspect", "Describe a model without running it", Inspect},
     {"explain", "Show which provider took each node and why, as text or a picture", Explain},
+    {"exec", "Run a program that was built for ONNX Runtime on Tenon", Exec},
     {"operators", "List the operators that the plugins run", Operators},
     {"doctor", "Test each plugin, and tell why one fails and how to mend it", Doctor},
     {"providers", "List the plugins found, and whether they work", Providers},

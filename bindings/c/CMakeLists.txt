@@ -8,6 +8,8 @@ add_library(tenon SHARED
   options.cc
   plugins.cc
   profiling.cc
+  provider_settings.cc
+  providers.cc
   session.cc
   status.cc
   table.cc

@@ -102,6 +102,8 @@ Status CheckIndex(std::string_view what, size_t index, size_t count);
 
 // Such as "CPUExecutionProvider" for "cpu". A provider that ONNX Runtime lacks keeps its name.
 std::string OrtProviderName(const std::string& name);
+// The other way, from any spelling. What ONNX Runtime calls Dnnl is the plugin "onednn".
+std::string PluginNameOf(std::string_view name);
 // Tells, at the info level, how many nodes each of a new session's providers took.
 void LogSession(const core::Session& session, std::string_view model);
 

@@ -48,8 +48,13 @@ constexpr std::string_view kOrtProviderNames[] = {
 
 }  // namespace
 
+std::string PluginNameOf(std::string_view name) {
+  std::string canonical = core::CanonicalProviderName(name);
+  return canonical == "dnnl" ? "onednn" : canonical;
+}
+
 std::string OrtProviderName(const std::string& name) {
-  const auto* const known = std::ranges::find(kOrtProviderNames, name, core::CanonicalProviderName);
+  const auto* const known = std::ranges::find(kOrtProviderNames, name, PluginNameOf);
   return known != std::end(kOrtProviderNames) ? std::string(*known) : name;
 }
 
@@ -110,7 +115,7 @@ Status GetAvailableProviders(char*** names, int* count) {
   for (const std::string_view name : kOrtProviderNames) {
     for (const core::PluginReport& plugin : plugins) {
       if (plugin.available && plugin.kind == core::PluginKind::kProvider &&
-          plugin.name == core::CanonicalProviderName(name)) {
+          plugin.name == PluginNameOf(name)) {
         available.push_back(name);
         break;
       }

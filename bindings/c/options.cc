@@ -70,6 +70,7 @@ Result<core::SessionOptions> ResolveOptions(const OrtSessionOptions& options) {
   if (const char* list = std::getenv("TENON_PROVIDERS"); list != nullptr && *list != '\0') {
     TENON_TRY(providers, core::ParseProviderList(list).In("TENON_PROVIDERS"));
   }
+  for (core::ProviderRequest& provider : providers) provider.name = PluginNameOf(provider.name);
   resolved.fallback = kFallbackProvider;
   resolved.forbid_fallback = ConfigEntry(options, kNoFallbackKey) == "1";
   if (providers.empty() && resolved.forbid_fallback) {
@@ -162,20 +163,6 @@ Status GetSessionConfigEntry(const OrtSessionOptions* options, const char* key, 
   return {};
 }
 
-Status SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const char* name,
-                                             const char* const* keys, const char* const* values,
-                                             size_t count) {
-  TENON_REQUIRE(options, name);
-  core::ProviderRequest request{name, {}};
-  for (size_t i = 0; i < count; ++i) {
-    TENON_REQUIRE(keys, values);
-    TENON_REQUIRE(keys[i], values[i]);
-    request.options.emplace_back(keys[i], values[i]);
-  }
-  options->core.providers.push_back(std::move(request));
-  return {};
-}
-
 // ---- Run options --------------------------------------------------------------------------------
 
 Status CreateRunOptions(OrtRunOptions** out) {
@@ -252,8 +239,3 @@ void GetKeyValuePairs(const OrtKeyValuePairs* pairs, const char* const** keys,
 }
 
 }  // namespace tenon::capi
-
-OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options, int) {
-  using namespace tenon::capi;
-  return kGuarded<SessionOptionsAppendExecutionProvider>(options, "cpu", nullptr, nullptr, 0);
-}

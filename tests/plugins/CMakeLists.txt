@@ -10,6 +10,14 @@ tenon_add_plugin(ops_rival DIRECTORY ${folder}/rival SOURCES rival_operators.cc)
 target_compile_options(tenon_ops_rival PRIVATE -O0)
 tenon_add_plugin(plain DIRECTORY ${folder} SOURCES plain_provider.c)
 
+# Under the name of each provider that ONNX Runtime has a call for.
+tenon_add_plugin(echo DIRECTORY ${folder}/echo SOURCES echo_provider.cc)
+target_compile_options(tenon_echo PRIVATE -O0)
+foreach(name cann coreml cuda dml migraphx nnapi onednn openvino rocm tensorrt vitisai xnnpack)
+  add_custom_command(TARGET tenon_echo POST_BUILD VERBATIM
+    COMMAND cp $<TARGET_FILE:tenon_echo> ${folder}/echo/libtenon_${name}.so)
+endforeach()
+
 # One that needs a library which is not where the loader looks.
 add_library(absent_dependency SHARED absent_dependency.c)
 set_target_properties(absent_dependency PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder}/elsewhere)

@@ -3,6 +3,7 @@
 The compiler does the comparing. Whatever is newer than that header is left out.
 """
 
+import itertools
 import os
 import re
 import subprocess
@@ -35,6 +36,10 @@ def code_of(path):
     return re.sub(r"/\*.*?\*/|//[^\n]*", "", path.read_text(), flags=re.DOTALL)
 
 
+def their_words():
+    return set(re.findall(r"\w+", code_of(Path(ORT_INCLUDE) / "onnxruntime_c_api.h")))
+
+
 def assert_compiles(lines):
     command = ["c++", "-std=c++20", "-fsyntax-only", "-w", "-xc++", "-"]
     command += [f"-I{ORT_INCLUDE}", f"-I{SOURCES / 'include'}"]
@@ -63,8 +68,22 @@ def test_slots_have_the_same_places_and_signatures():
 
 
 def test_enumerators_have_the_same_values():
-    theirs = set(re.findall(r"\w+", code_of(Path(ORT_INCLUDE) / "onnxruntime_c_api.h")))
+    theirs = their_words()
     ours = re.findall(r"(\w+) = (-?\d+),", code_of(SOURCES / "include/tenon/ort_api.h"))
     lines = [f"static_assert({name} == {value});" for name, value in ours if name in theirs]
     assert len(lines) > len(ours) * 3 // 4
+    assert_compiles(lines)
+
+
+def test_provider_structs_have_the_same_layouts():
+    theirs = their_words()
+    ours = code_of(SOURCES / "include/tenon/ort_provider_options.inc")
+    lines = [f"namespace ours {{ {ours} }}"]
+    for struct, body in re.findall(r"struct (\w+) \{(.*?)\}", ours, re.DOTALL):
+        fields = re.findall(r"(\w+);", body)
+        # After a field that an older header lacks, the rest lie elsewhere in it.
+        for field in itertools.takewhile(theirs.__contains__, fields):
+            same = [f"offsetof({{0}}{struct}, {field})", f"sizeof({{0}}{struct}::{field})"]
+            lines += [f"static_assert({x.format('')} == {x.format('ours::')});" for x in same]
+    assert len(lines) > 60
     assert_compiles(lines)

@@ -77,7 +77,7 @@ def test_every_plugin_of_the_build_works_from_the_moved_install(sdk, build_dir):
 def test_components_divide_the_install(sdk, build_dir, tmp_path):
     plugins = [path.stem.removeprefix("libtenon_") for path in sdk.plugins.glob("*.so")]
     parts = {}
-    for component in ["runtime", "cli", "sdk", *plugins]:
+    for component in ["runtime", "cli", "compat", "sdk", *plugins]:
         prefix = tmp_path / component
         sdk.run("cmake", "--install", build_dir, "--prefix", prefix, "--component", component)
         parts[component] = files_in(prefix)

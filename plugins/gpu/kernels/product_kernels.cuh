@@ -66,13 +66,15 @@ struct ThinKernel {
     const auto b = problem.Column(matrix, column);
     const auto first_row = problem.Row(matrix, 0);
     const int64_t row_step = problem.Row(matrix, 1).first - first_row.first;
+    // They stay in registers only if the loops over rows unroll, which hipcc does not do past a
+    // break.
     float sums[kMostRows] = {};
     for (int64_t k = 4 * team.rank; k < problem.depth(); k += 4 * team.size) {
       const Quad weights = b(k);
       StridedLine a = first_row;
       TENON_UNROLL
       for (int row = 0; row < kMostRows; ++row, a.first += row_step) {
-        if (row >= problem.rows()) break;
+        if (row >= problem.rows()) continue;
         const Quad x = a(k);
         TENON_UNROLL
         for (int j = 0; j < 4; ++j) sums[row] += x.at[j] * weights.at[j];
@@ -80,7 +82,7 @@ struct ThinKernel {
     }
     TENON_UNROLL
     for (int row = 0; row < kMostRows; ++row) {
-      if (row >= problem.rows()) break;
+      if (row >= problem.rows()) continue;
       const float sum = team.Sum(sums[row]);
       if (team.rank != 0) continue;
       Finish(problem.epilogue(), sum, problem.OutputOffset(matrix, row, column), row, column);

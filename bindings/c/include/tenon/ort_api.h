@@ -151,6 +151,12 @@ typedef TENON_ENUM(OrtDeviceMemoryType) {
   OrtDeviceMemoryType_HOST_ACCESSIBLE = 5,
 } OrtDeviceMemoryType;
 
+typedef TENON_ENUM(OrtCudnnConvAlgoSearch) {
+  OrtCudnnConvAlgoSearchExhaustive = 0,
+  OrtCudnnConvAlgoSearchHeuristic = 1,
+  OrtCudnnConvAlgoSearchDefault = 2,
+} OrtCudnnConvAlgoSearch;
+
 #undef TENON_ENUM
 /* clang-format on */
 
@@ -192,6 +198,8 @@ typedef struct OrtAllocator {
 typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel level, const char* category,
                                    const char* log_id, const char* location, const char* message);
 
+#include <tenon/ort_provider_options.inc>
+
 /* The type of a slot that is not built. Its parameter is never defined, so a call does not compile,
  * and the slot can get its real signature later without breaking any program. */
 struct TenonNotBuilt;
@@ -214,9 +222,10 @@ typedef struct OrtApiBase {
 
 __attribute__((visibility("default"))) const OrtApiBase* OrtGetApiBase(void);
 
-/* Puts "cpu" next in the list of providers. Tenon always plans memory, whatever use_arena is. */
-__attribute__((visibility("default"))) OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(
-    OrtSessionOptions* options, int use_arena);
+#define TENON_APPEND(name, Argument)                \
+  __attribute__((visibility("default"))) OrtStatus* \
+  OrtSessionOptionsAppendExecutionProvider_##name(OrtSessionOptions* options, Argument argument);
+#include <tenon/ort_provider_symbols.inc>
 
 #ifdef __cplusplus
 }

@@ -200,9 +200,12 @@ TENON_UNBUILT(SetGlobalSpinControl)
 /* Version 6, from slot 150. */
 TENON_UNBUILT(AddInitializer)
 TENON_UNBUILT(CreateEnvWithCustomLoggerAndGlobalThreadPools)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_CUDA)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_ROCM)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_OpenVINO)
+TENON_CALL(SessionOptionsAppendExecutionProvider_CUDA, OrtSessionOptions* options,
+           const OrtCUDAProviderOptions* settings)
+TENON_CALL(SessionOptionsAppendExecutionProvider_ROCM, OrtSessionOptions* options,
+           const OrtROCMProviderOptions* settings)
+TENON_CALL(SessionOptionsAppendExecutionProvider_OpenVINO, OrtSessionOptions* options,
+           const OrtOpenVINOProviderOptions* settings)
 TENON_UNBUILT(SetGlobalDenormalAsZero)
 TENON_UNBUILT(CreateArenaCfg)
 TENON_INERT(ReleaseArenaCfg)
@@ -210,7 +213,8 @@ TENON_INERT(ReleaseArenaCfg)
 /* Version 7, from slot 158. */
 TENON_CALL(ModelMetadataGetGraphDescription, const OrtModelMetadata* metadata,
            OrtAllocator* allocator, char** out)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_TensorRT)
+TENON_CALL(SessionOptionsAppendExecutionProvider_TensorRT, OrtSessionOptions* options,
+           const OrtTensorRTProviderOptions* settings)
 TENON_UNBUILT(SetCurrentGpuDeviceId)
 TENON_UNBUILT(GetCurrentGpuDeviceId)
 
@@ -225,11 +229,14 @@ TENON_UNBUILT(CreateSessionWithPrepackedWeightsContainer)
 TENON_UNBUILT(CreateSessionFromArrayWithPrepackedWeightsContainer)
 
 /* Version 9, from slot 170. */
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_TensorRT_V2)
-TENON_UNBUILT(CreateTensorRTProviderOptions)
-TENON_UNBUILT(UpdateTensorRTProviderOptions)
-TENON_UNBUILT(GetTensorRTProviderOptionsAsString)
-TENON_INERT(ReleaseTensorRTProviderOptions)
+TENON_CALL(SessionOptionsAppendExecutionProvider_TensorRT_V2, OrtSessionOptions* options,
+           const OrtTensorRTProviderOptionsV2* settings)
+TENON_CALL(CreateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2** out)
+TENON_CALL(UpdateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2* settings,
+           const char* const* keys, const char* const* values, size_t count)
+TENON_CALL(GetTensorRTProviderOptionsAsString, const OrtTensorRTProviderOptionsV2* settings,
+           OrtAllocator* allocator, char** out)
+TENON_PLAIN(void, ReleaseTensorRTProviderOptions, OrtTensorRTProviderOptionsV2* settings)
 TENON_UNBUILT(EnableOrtCustomOps)
 TENON_UNBUILT(RegisterAllocator)
 TENON_UNBUILT(UnregisterAllocator)
@@ -263,12 +270,16 @@ TENON_CALL(SynchronizeBoundInputs, OrtIoBinding* binding)
 TENON_CALL(SynchronizeBoundOutputs, OrtIoBinding* binding)
 
 /* Version 11, from slot 204. */
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_CUDA_V2)
-TENON_UNBUILT(CreateCUDAProviderOptions)
-TENON_UNBUILT(UpdateCUDAProviderOptions)
-TENON_UNBUILT(GetCUDAProviderOptionsAsString)
-TENON_INERT(ReleaseCUDAProviderOptions)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_MIGraphX)
+TENON_CALL(SessionOptionsAppendExecutionProvider_CUDA_V2, OrtSessionOptions* options,
+           const OrtCUDAProviderOptionsV2* settings)
+TENON_CALL(CreateCUDAProviderOptions, OrtCUDAProviderOptionsV2** out)
+TENON_CALL(UpdateCUDAProviderOptions, OrtCUDAProviderOptionsV2* settings, const char* const* keys,
+           const char* const* values, size_t count)
+TENON_CALL(GetCUDAProviderOptionsAsString, const OrtCUDAProviderOptionsV2* settings,
+           OrtAllocator* allocator, char** out)
+TENON_PLAIN(void, ReleaseCUDAProviderOptions, OrtCUDAProviderOptionsV2* settings)
+TENON_CALL(SessionOptionsAppendExecutionProvider_MIGraphX, OrtSessionOptions* options,
+           const OrtMIGraphXProviderOptions* settings)
 
 /* Version 12, from slot 210. */
 TENON_UNBUILT(AddExternalInitializers)
@@ -284,11 +295,14 @@ TENON_INERT(ReleaseKernelInfo)
 
 /* Version 13, from slot 219. */
 TENON_INERT(GetTrainingApi)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_CANN)
-TENON_UNBUILT(CreateCANNProviderOptions)
-TENON_UNBUILT(UpdateCANNProviderOptions)
-TENON_UNBUILT(GetCANNProviderOptionsAsString)
-TENON_INERT(ReleaseCANNProviderOptions)
+TENON_CALL(SessionOptionsAppendExecutionProvider_CANN, OrtSessionOptions* options,
+           const OrtCANNProviderOptions* settings)
+TENON_CALL(CreateCANNProviderOptions, OrtCANNProviderOptions** out)
+TENON_CALL(UpdateCANNProviderOptions, OrtCANNProviderOptions* settings, const char* const* keys,
+           const char* const* values, size_t count)
+TENON_CALL(GetCANNProviderOptionsAsString, const OrtCANNProviderOptions* settings,
+           OrtAllocator* allocator, char** out)
+TENON_PLAIN(void, ReleaseCANNProviderOptions, OrtCANNProviderOptions* settings)
 
 /* Version 14, from slot 225. */
 TENON_PLAIN(void, MemoryInfoGetDeviceType, const OrtMemoryInfo* memory,
@@ -309,11 +323,14 @@ TENON_CALL(GetSessionConfigEntry, const OrtSessionOptions* options, const char* 
            size_t* size)
 
 /* Version 15, from slot 239. */
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_Dnnl)
-TENON_UNBUILT(CreateDnnlProviderOptions)
-TENON_UNBUILT(UpdateDnnlProviderOptions)
-TENON_UNBUILT(GetDnnlProviderOptionsAsString)
-TENON_INERT(ReleaseDnnlProviderOptions)
+TENON_CALL(SessionOptionsAppendExecutionProvider_Dnnl, OrtSessionOptions* options,
+           const OrtDnnlProviderOptions* settings)
+TENON_CALL(CreateDnnlProviderOptions, OrtDnnlProviderOptions** out)
+TENON_CALL(UpdateDnnlProviderOptions, OrtDnnlProviderOptions* settings, const char* const* keys,
+           const char* const* values, size_t count)
+TENON_CALL(GetDnnlProviderOptionsAsString, const OrtDnnlProviderOptions* settings,
+           OrtAllocator* allocator, char** out)
+TENON_PLAIN(void, ReleaseDnnlProviderOptions, OrtDnnlProviderOptions* settings)
 TENON_UNBUILT(KernelInfo_GetNodeName)
 TENON_UNBUILT(KernelInfo_GetLogger)
 TENON_UNBUILT(KernelContext_GetLogger)
@@ -328,16 +345,22 @@ TENON_UNBUILT(KernelContext_GetAllocator)
 TENON_PLAIN(const char*, GetBuildInfoString, void)
 
 /* Version 16, from slot 255. */
-TENON_UNBUILT(CreateROCMProviderOptions)
-TENON_UNBUILT(UpdateROCMProviderOptions)
-TENON_UNBUILT(GetROCMProviderOptionsAsString)
-TENON_INERT(ReleaseROCMProviderOptions)
+TENON_CALL(CreateROCMProviderOptions, OrtROCMProviderOptions** out)
+TENON_CALL(UpdateROCMProviderOptions, OrtROCMProviderOptions* settings, const char* const* keys,
+           const char* const* values, size_t count)
+TENON_CALL(GetROCMProviderOptionsAsString, const OrtROCMProviderOptions* settings,
+           OrtAllocator* allocator, char** out)
+TENON_PLAIN(void, ReleaseROCMProviderOptions, OrtROCMProviderOptions* settings)
 TENON_UNBUILT(CreateAndRegisterAllocatorV2)
 TENON_UNBUILT(RunAsync)
-TENON_UNBUILT(UpdateTensorRTProviderOptionsWithValue)
-TENON_UNBUILT(GetTensorRTProviderOptionsByName)
-TENON_UNBUILT(UpdateCUDAProviderOptionsWithValue)
-TENON_UNBUILT(GetCUDAProviderOptionsByName)
+TENON_CALL(UpdateTensorRTProviderOptionsWithValue, OrtTensorRTProviderOptionsV2* settings,
+           const char* key, void* value)
+TENON_CALL(GetTensorRTProviderOptionsByName, const OrtTensorRTProviderOptionsV2* settings,
+           const char* key, void** out)
+TENON_CALL(UpdateCUDAProviderOptionsWithValue, OrtCUDAProviderOptionsV2* settings, const char* key,
+           void* value)
+TENON_CALL(GetCUDAProviderOptionsByName, const OrtCUDAProviderOptionsV2* settings, const char* key,
+           void** out)
 TENON_UNBUILT(KernelContext_GetResource)
 
 /* Version 17, from slot 266. */
@@ -350,10 +373,12 @@ TENON_UNBUILT(SetSymbolicDimensions)
 TENON_UNBUILT(ReadOpAttr)
 TENON_UNBUILT(SetDeterministicCompute)
 TENON_UNBUILT(KernelContext_ParallelFor)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_OpenVINO_V2)
+TENON_CALL(SessionOptionsAppendExecutionProvider_OpenVINO_V2, OrtSessionOptions* options,
+           const char* const* keys, const char* const* values, size_t count)
 
 /* Version 18, from slot 276. */
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_VitisAI)
+TENON_CALL(SessionOptionsAppendExecutionProvider_VitisAI, OrtSessionOptions* options,
+           const char* const* keys, const char* const* values, size_t count)
 TENON_UNBUILT(KernelContext_GetScratchBuffer)
 TENON_UNBUILT(KernelInfoGetAllocator)
 TENON_UNBUILT(AddExternalInitializersFromFilesInMemory)

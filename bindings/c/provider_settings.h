@@ -1,0 +1,19 @@
+// A provider's options as text, which is how plugins get them.
+#pragma once
+
+#include "api.h"
+
+namespace tenon::capi {
+
+using Settings = std::map<std::string, std::string>;
+
+// A later value replaces an earlier one. After a failure, nothing has changed.
+Status Update(Settings& settings, const char* const* keys, const char* const* values, size_t count);
+void SetStream(Settings& settings, const void* stream);
+
+}  // namespace tenon::capi
+
+struct OrtCANNProviderOptions : tenon::capi::Settings {};
+struct OrtCUDAProviderOptionsV2 : tenon::capi::Settings {};
+struct OrtDnnlProviderOptions : tenon::capi::Settings {};
+struct OrtTensorRTProviderOptionsV2 : tenon::capi::Settings {};

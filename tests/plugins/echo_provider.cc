@@ -1,0 +1,45 @@
+// A provider that takes its name from its file's, and fails with a list of the options it was
+// given.
+#include <dlfcn.h>
+#include <tenon/plugin/entry.h>
+
+namespace tenon::echo {
+namespace {
+
+const char* Name() {
+  static const std::string name = [] {
+    Dl_info self{};
+    dladdr(reinterpret_cast<void*>(&Name), &self);
+    const std::string path = self.dli_fname;
+    const size_t start = path.rfind('_') + 1;
+    return path.substr(start, path.rfind('.') - start);
+  }();
+  return name.c_str();
+}
+
+std::vector<plugin::Option> DeclareOptions() {
+  std::vector<plugin::Option> options;
+  for (const char* name :
+       {"cache_dir", "colour", "device_id", "device_type", "enable_hip_graph", "flags",
+        "gpu_mem_limit", "has_user_compute_stream", "migraphx_fp16_enable", "num_of_threads",
+        "precision", "trt_engine_cache_enable", "trt_engine_cache_path", "trt_fp16_enable",
+        "trt_max_workspace_size", "user_compute_stream"}) {
+    options.push_back({name, TENON_OPTION_TEXT, "", "It is echoed."});
+  }
+  return options;
+}
+
+Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& values) {
+  std::string given = Name();
+  for (const auto& [key, value] : values) {
+    if (!value.empty()) given += Format(" {}={}", key, value);
+  }
+  return Fail(ErrorCode::kFailed, "<{}>", given);
+}
+
+}  // namespace
+}  // namespace tenon::echo
+
+TENON_PLUGIN(plugin, tenon::echo::Name(), "1.0") {
+  plugin.SetProvider({.options = tenon::echo::DeclareOptions(), .create = tenon::echo::Create});
+}
