@@ -3,6 +3,7 @@ add_library(tenon SHARED
   allocator.cc
   environment.cc
   io_binding.cc
+  logging.cc
   memory_info.cc
   metadata.cc
   options.cc

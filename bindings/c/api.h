@@ -13,6 +13,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/log.h"
 #include "graph/model_info.h"
 #include "memory/value.h"
 #include "session/profiler.h"
@@ -22,15 +23,19 @@ struct OrtSessionOptions {
   tenon::core::SessionOptions core;  // With the providers that the program listed, and no others.
   std::map<std::string, std::string> config;
   std::optional<std::string> profile_prefix;
+  tenon::core::LogSettings log;
 };
 
 struct OrtRunOptions {
   std::string tag;
+  std::optional<TenonSeverity> log_threshold;
+  int log_verbosity = 0;
   std::atomic<bool> terminate = false;
 };
 
 struct OrtSession {
   std::unique_ptr<const tenon::core::Session> core;
+  tenon::core::LogSettings log;
   std::vector<tenon::core::Profiler> profilers;
   // These three concern the profile that EnableProfiling asked for.
   std::shared_ptr<tenon::core::TraceFile> profile_file;
@@ -104,6 +109,12 @@ Status CheckIndex(std::string_view what, size_t index, size_t count);
 std::string OrtProviderName(const std::string& name);
 // The other way, from any spelling. What ONNX Runtime calls Dnnl is the plugin "onednn".
 std::string PluginNameOf(std::string_view name);
+
+// ---- logging.cc ---------------------------------------------------------------------------------
+
+Status CheckLogLevel(int level);
+// `default_id` is for the messages of no session, or of one without an id.
+Result<core::LogSink> MakeSink(OrtLoggingFunction logger, void* state, const char* default_id);
 // Tells, at the info level, how many nodes each of a new session's providers took.
 void LogSession(const core::Session& session, std::string_view model);
 

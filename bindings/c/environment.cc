@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "api.h"
-#include "base/log.h"
 #include "host/registry.h"
 
 // As in ONNX Runtime, a process has one, which is counted. It stands for the log's settings, so no
@@ -19,17 +18,8 @@ namespace {
 
 constinit OrtEnv the_env;
 
-Status CheckLevel(OrtLoggingLevel level) {
-  if (level >= ORT_LOGGING_LEVEL_VERBOSE && level <= ORT_LOGGING_LEVEL_FATAL) return {};
-  return InvalidArgument("log level: expected 0 to 4, found {}", static_cast<int>(level));
-}
-
-// Tenon's severities have ONNX Runtime's numbers.
-static_assert(int{TENON_LOG_VERBOSE} == ORT_LOGGING_LEVEL_VERBOSE &&
-              int{TENON_LOG_ERROR} == ORT_LOGGING_LEVEL_ERROR);
-
 Status AcquireEnv(OrtLoggingLevel level, core::LogSink sink, OrtEnv*& out) {
-  TENON_CHECK(CheckLevel(level));
+  TENON_CHECK(CheckLogLevel(level));
   const std::lock_guard lock(the_env.mutex);
   if (the_env.references++ == 0) {
     core::SetLogThreshold(level);
@@ -58,18 +48,6 @@ std::string OrtProviderName(const std::string& name) {
   return known != std::end(kOrtProviderNames) ? std::string(*known) : name;
 }
 
-void LogSession(const core::Session& session, std::string_view model) {
-  if (!core::IsLogged(TENON_LOG_INFO)) return;
-  std::string shares;
-  for (const std::string& provider : session.providers()) {
-    const auto count = std::ranges::count(session.nodes(), provider, &core::NodeInfo::provider);
-    AppendItem(shares, Format("{} took {} node{}", provider, count, count == 1 ? "" : "s"));
-  }
-  core::Log(TENON_LOG_INFO, "session",
-            Format("{}: {}; steps: {}, threads: {}", model, shares, session.steps().size(),
-                   session.thread_count()));
-}
-
 Status CreateEnv(OrtLoggingLevel level, const char* /*log_id*/, OrtEnv** out) {
   TENON_REQUIRE(out);
   return AcquireEnv(level, {}, *out);
@@ -78,12 +56,7 @@ Status CreateEnv(OrtLoggingLevel level, const char* /*log_id*/, OrtEnv** out) {
 Status CreateEnvWithCustomLogger(OrtLoggingFunction logger, void* logger_state,
                                  OrtLoggingLevel level, const char* log_id, OrtEnv** out) {
   TENON_REQUIRE(out);
-  if (logger == nullptr) return InvalidArgument("expected a logging function, found NULL");
-  auto sink = [logger, logger_state, id = std::string(log_id != nullptr ? log_id : "")](
-                  TenonSeverity severity, const std::string& source, const std::string& message) {
-    logger(logger_state, static_cast<OrtLoggingLevel>(severity), "tenon", id.c_str(),
-           source.c_str(), message.c_str());
-  };
+  TENON_TRY(core::LogSink sink, MakeSink(logger, logger_state, log_id));
   return AcquireEnv(level, std::move(sink), *out);
 }
 
@@ -98,7 +71,7 @@ void ReleaseEnv(OrtEnv* env) noexcept {
 
 Status UpdateEnvWithCustomLogLevel(OrtEnv* env, OrtLoggingLevel level) {
   TENON_REQUIRE(env);
-  TENON_CHECK(CheckLevel(level));
+  TENON_CHECK(CheckLogLevel(level));
   core::SetLogThreshold(level);
   return {};
 }

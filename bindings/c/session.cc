@@ -15,9 +15,11 @@ const OrtSessionOptions& OrDefault(const OrtSessionOptions* options) {
 
 Status Create(const core::ModelSource& source, const OrtSessionOptions& options, OrtSession*& out) {
   out = nullptr;
+  const core::LogScope scope(options.log);
   TENON_TRY(const core::SessionOptions resolved, ResolveOptions(options));
   const auto start = core::Profiler::Time::clock::now();
   auto session = std::make_unique<OrtSession>();
+  session->log = options.log;
   TENON_TRY(session->core, core::Session::Create(source, resolved));
   const std::string model = source.bytes ? "a model in memory" : source.path;
   StartProfiling(*session, options, model, start);
@@ -85,6 +87,8 @@ class Arguments final : public core::RunArguments {
 
 Status Execute(const OrtSession& session, const OrtRunOptions* options,
                core::RunArguments& arguments, std::span<int64_t> step_nanoseconds) {
+  const core::LogScope scope(session.log,
+                             options != nullptr ? options->log_threshold : std::nullopt);
   if (options != nullptr && !options->tag.empty() && core::IsLogged(TENON_LOG_INFO)) {
     core::Log(TENON_LOG_INFO, "session", Format("starting run \"{}\"", options->tag));
   }

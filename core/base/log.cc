@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
-#include <optional>
+#include <utility>
 
 #include "base/text.h"
 
@@ -13,6 +13,7 @@ namespace tenon::core {
 namespace {
 
 std::atomic<TenonSeverity> log_threshold = TENON_LOG_WARNING;
+thread_local const LogScope* current_scope = nullptr;
 
 struct Destination {
   // Recursive, so that a sink may call back into Tenon.
@@ -61,17 +62,29 @@ void SetLogSink(LogSink sink) {
   TheDestination().sink = std::move(sink);
 }
 
+LogScope::LogScope(const LogSettings& settings, std::optional<TenonSeverity> threshold)
+    : settings_(settings),
+      threshold_(threshold ? threshold : settings.threshold),
+      outer_(std::exchange(current_scope, this)) {}
+
+LogScope::~LogScope() { current_scope = outer_; }
+
 bool IsLogged(TenonSeverity severity) {
-  return severity >= ForcedThreshold().value_or(log_threshold);
+  TenonSeverity threshold = log_threshold;
+  if (current_scope != nullptr) threshold = current_scope->threshold().value_or(threshold);
+  return severity >= ForcedThreshold().value_or(threshold);
 }
 
 void Log(TenonSeverity severity, const std::string& source, const std::string& message) {
   if (!IsLogged(severity)) return;
+  const LogSettings own = current_scope != nullptr ? current_scope->settings() : LogSettings();
   const std::lock_guard lock(TheDestination().mutex);
-  const LogSink sink = TheDestination().sink;
+  const LogSink sink = own.sink ? own.sink : TheDestination().sink;
   // A program's sink may have a filter of its own, which its user cannot reach.
-  if (!sink || ForcedThreshold()) Print(severity, source, message);
-  if (sink) sink(severity, source, message);
+  if (!sink || ForcedThreshold()) {
+    Print(severity, own.id.empty() ? source : own.id + ": " + source, message);
+  }
+  if (sink) sink(severity, own.id, source, message);
 }
 
 }  // namespace tenon::core

@@ -174,6 +174,11 @@ Result<Library*> OpenLibrary(const std::string& path) {
         "it was overwritten after this process had opened it: restart the process. To replace a "
         "plugin that is in use, remove the old file first");
   }
+  // By name, since those libraries do not load outside of ONNX Runtime.
+  if (path.substr(path.rfind('/') + 1).starts_with("libonnxruntime_providers_")) {
+    return Unavailable(
+        "it is not a Tenon plugin, but a provider of ONNX Runtime's: use Tenon's for that backend");
+  }
   TENON_CHECK(CheckElfFile(path, facts.st_size));
   Log(TENON_LOG_VERBOSE, path, "loading it and running its constructors");
   // Bound now, so that a missing symbol is an error here and not a crash in the middle of a run.

@@ -92,6 +92,22 @@ def serialized(nodes, **options):
     return make_model(nodes, {"x": X}, **options).SerializeToString()
 
 
+@pytest.mark.parametrize(
+    ("op", "domain"), [("ReorderInput", "com.microsoft.nchwc"), ("EPContext", "com.microsoft")]
+)
+def test_a_model_that_onnxruntime_made_for_one_machine(op, domain):
+    message = refusal(tenon.NotImplemented, serialized([node(op, ["x"], ["y"], domain=domain)]))
+    assert op in message
+    assert "use the model that it was made from" in message
+
+
+def test_a_provider_of_onnxruntimes_is_named_as_such(tmp_path):
+    library = tmp_path / "libonnxruntime_providers_cuda.so"
+    library.touch()
+    with pytest.raises(tenon.Error, match="a provider of ONNX Runtime's"):
+        tenon.register_plugin_file(library)
+
+
 def test_unknown_operators_are_listed_together():
     nodes = [
         node("Frobnicate", ["x"], ["a"], "first"),

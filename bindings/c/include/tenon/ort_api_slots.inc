@@ -35,9 +35,9 @@ TENON_UNBUILT(EnableMemPattern)
 TENON_UNBUILT(DisableMemPattern)
 TENON_UNBUILT(EnableCpuMemArena)
 TENON_UNBUILT(DisableCpuMemArena)
-TENON_UNBUILT(SetSessionLogId)
-TENON_UNBUILT(SetSessionLogVerbosityLevel)
-TENON_UNBUILT(SetSessionLogSeverityLevel)
+TENON_CALL(SetSessionLogId, OrtSessionOptions* options, const char* id)
+TENON_CALL(SetSessionLogVerbosityLevel, OrtSessionOptions* options, int level)
+TENON_CALL(SetSessionLogSeverityLevel, OrtSessionOptions* options, int level)
 TENON_CALL(SetSessionGraphOptimizationLevel, OrtSessionOptions* options,
            GraphOptimizationLevel level)
 TENON_CALL(SetIntraOpNumThreads, OrtSessionOptions* options, int count)
@@ -60,11 +60,11 @@ TENON_CALL(SessionGetOutputName, const OrtSession* session, size_t index, OrtAll
 TENON_CALL(SessionGetOverridableInitializerName, const OrtSession* session, size_t index,
            OrtAllocator* allocator, char** out)
 TENON_CALL(CreateRunOptions, OrtRunOptions** out)
-TENON_UNBUILT(RunOptionsSetRunLogVerbosityLevel)
-TENON_UNBUILT(RunOptionsSetRunLogSeverityLevel)
+TENON_CALL(RunOptionsSetRunLogVerbosityLevel, OrtRunOptions* options, int level)
+TENON_CALL(RunOptionsSetRunLogSeverityLevel, OrtRunOptions* options, int level)
 TENON_CALL(RunOptionsSetRunTag, OrtRunOptions* options, const char* tag)
-TENON_UNBUILT(RunOptionsGetRunLogVerbosityLevel)
-TENON_UNBUILT(RunOptionsGetRunLogSeverityLevel)
+TENON_CALL(RunOptionsGetRunLogVerbosityLevel, const OrtRunOptions* options, int* out)
+TENON_CALL(RunOptionsGetRunLogSeverityLevel, const OrtRunOptions* options, int* out)
 TENON_CALL(RunOptionsGetRunTag, const OrtRunOptions* options, const char** out)
 TENON_CALL(RunOptionsSetTerminate, OrtRunOptions* options)
 TENON_CALL(RunOptionsUnsetTerminate, OrtRunOptions* options)
@@ -364,7 +364,8 @@ TENON_CALL(GetCUDAProviderOptionsByName, const OrtCUDAProviderOptionsV2* setting
 TENON_UNBUILT(KernelContext_GetResource)
 
 /* Version 17, from slot 266. */
-TENON_UNBUILT(SetUserLoggingFunction)
+TENON_CALL(SetUserLoggingFunction, OrtSessionOptions* options, OrtLoggingFunction logger,
+           void* logger_state)
 TENON_UNBUILT(ShapeInferContext_GetInputCount)
 TENON_UNBUILT(ShapeInferContext_GetInputTypeShape)
 TENON_UNBUILT(ShapeInferContext_GetAttribute)
