@@ -32,10 +32,21 @@ void OnThreads(int count, const std::function<void(int)>& work) {
   }
 }
 
+// The C library counts the small blocks that it keeps aside for a thread as in use. Their number
+// can creep up for hundreds of calls, like a leak, unless it is at its limit of 7 for each size.
+void FillThreadCache() {
+  for (size_t size = 24; size <= 1032; size += 16) {
+    void* volatile blocks[16];
+    for (auto& block : blocks) block = std::malloc(size);
+    for (auto& block : blocks) std::free(block);
+  }
+}
+
 int64_t HeapInUse() {
   // A sanitizer replaces the allocator, and the C library's count with it.
   void* const counter = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes");
   if (counter != nullptr) return static_cast<int64_t>(reinterpret_cast<size_t (*)()>(counter)());
+  FillThreadCache();
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }

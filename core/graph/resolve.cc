@@ -251,6 +251,12 @@ class Resolver {
 Status ReportUnknown(const std::map<std::string, UnknownOperator>& operators) {
   std::string list;
   for (const auto& [name, unknown] : operators) {
+    if (name.starts_with("com.microsoft.nchwc.") || name == "com.microsoft.EPContext") {
+      return NotImplemented(
+          "{} (node {}): ONNX Runtime has optimised or compiled this model for one machine, so use "
+          "the model that it was made from",
+          Printable(name), Quoted(unknown.first_node));
+    }
     const std::string others = unknown.count > 1 ? Format(" and {} more", unknown.count - 1) : "";
     AppendItem(list, Format("{} ({}node {}{})", Printable(name), unknown.note,
                             Quoted(unknown.first_node), others));

@@ -197,12 +197,6 @@ class Placer {
       AppendItem(list, Format("{}{} ({})", labels.front(), more, key.second));
     }
     if (list.empty()) return {};
-    if (was_compiled_elsewhere_) {
-      return NotImplemented(
-          "no provider can run {}; ONNX Runtime has optimised or compiled this model for one "
-          "machine, so use the model that it was made from",
-          list);
-    }
     return NotImplemented("no provider can run {}; {}", list, DescribeOperatorLibraries());
   }
 
@@ -242,8 +236,6 @@ class Placer {
 
   // A part of a definition is reported as the model's own node, once.
   void NoteLeft(const Node& node, const std::string& reasons) {
-    was_compiled_elsewhere_ |= node.domain == "com.microsoft.nchwc" ||
-                               (node.domain == "com.microsoft" && node.op_type == "EPContext");
     if (!node.expansion) return left_[{node.op_type, reasons}].push_back(Label(node));
     std::shared_ptr<const Expansion> whole = node.expansion;
     while (whole->outer) whole = whole->outer;
@@ -293,7 +285,6 @@ class Placer {
   PluginOperators& operators_;
   const ResolveOptions& options_;
   size_t node_count_ = 0;
-  bool was_compiled_elsewhere_ = false;
   // The labels of the nodes that have one operator and the same reasons.
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> left_;
   std::set<std::shared_ptr<const Expansion>> reported_;
