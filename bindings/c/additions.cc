@@ -3,7 +3,6 @@
 
 #include "api.h"
 #include "host/provider_request.h"
-#include "session/streams.h"
 #include "snapshot.h"
 
 namespace tenon::capi {
@@ -81,8 +80,7 @@ Status SessionOptionsReplaceValue(OrtSessionOptions* options, const char* name,
                                   const OrtValue* tensor) {
   TENON_REQUIRE(options, name, tensor);
   TENON_CHECK(RequireTensor(*tensor));
-  TENON_TRY(core::Value copy, core::Value::Allocate(tensor->core.type(), tensor->core.shape()));
-  TENON_CHECK(core::CopyTensorNow(copy, tensor->core));
+  TENON_TRY(core::Value copy, CopyTensor(tensor->core, core::HostAllocator()));
   options->core.replaced_values.insert_or_assign(name, std::move(copy));
   return {};
 }

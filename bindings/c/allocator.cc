@@ -14,7 +14,9 @@ struct TenonsAllocator : OrtAllocator {
                      .Alloc = Give,
                      .Free = Take,
                      .Info = allocator->location().is_host() ? TellHost : Tell,
-                     .Reserve = Give},
+                     .Reserve = Give,
+                     .GetStats = kGuarded<Count>,
+                     .Shrink = kGuarded<ShrinkCore>},
         core(std::move(allocator)),
         memory(MemoryInfoOf(core->location())) {}
 
@@ -33,6 +35,27 @@ struct TenonsAllocator : OrtAllocator {
   }
   static void Take(OrtAllocator* self, void* address) noexcept {
     if (address != nullptr) static_cast<TenonsAllocator*>(self)->core->Free(address);
+  }
+  static Status Count(const OrtAllocator* self, OrtKeyValuePairs** out) {
+    TENON_REQUIRE(self, out);
+    // A program may have copied the struct, for an allocator of its own.
+    const auto* const ours = From(const_cast<OrtAllocator&>(*self));
+    Settings texts;
+    if (const auto* pool = ours ? dynamic_cast<const core::Pool*>(ours->core.get()) : nullptr) {
+      const auto [limit, held, in_use, most_in_use, allocation_count] = pool->statistics();
+      texts = {{"Limit", Format("{}", static_cast<int64_t>(limit))},
+               {"TotalAllocated", Format("{}", held)},
+               {"InUse", Format("{}", in_use)},
+               {"MaxInUse", Format("{}", most_in_use)},
+               {"NumAllocs", Format("{}", allocation_count)}};
+    }
+    *out = new OrtKeyValuePairs(texts);
+    return {};
+  }
+  static Status ShrinkCore(OrtAllocator* self) {
+    TENON_REQUIRE(self);
+    if (const TenonsAllocator* ours = From(*self)) ours->core->Shrink();
+    return {};
   }
   static const OrtMemoryInfo* Tell(const OrtAllocator* self) noexcept {
     return &static_cast<const TenonsAllocator*>(self)->memory;
@@ -76,6 +99,10 @@ class ProgramAllocator final : public core::Allocator {
 
 }  // namespace
 
+OrtAllocator* NewAllocator(std::shared_ptr<core::Allocator> allocator) {
+  return new TenonsAllocator(std::move(allocator));
+}
+
 OrtAllocator& DefaultAllocator() {
   // Still there while the process exits.
   static auto* const allocator = new TenonsAllocator(core::HostAllocator());
@@ -92,7 +119,7 @@ Status GetAllocatorWithDefaultOptions(OrtAllocator** out) {
 Status CreateAllocator(const OrtSession* session, const OrtMemoryInfo* memory, OrtAllocator** out) {
   TENON_REQUIRE(session, memory, out);
   TENON_TRY(auto allocator, session->core->AllocatorFor(LocationOf(*memory)));
-  *out = new TenonsAllocator(std::move(allocator));
+  *out = NewAllocator(std::move(allocator));
   return {};
 }
 
@@ -119,6 +146,16 @@ Status AllocatorGetInfo(const OrtAllocator* allocator, const OrtMemoryInfo** out
   TENON_REQUIRE(allocator, out);
   if (allocator->Info == nullptr) return InvalidArgument("the allocator has no function Info");
   *out = allocator->Info(allocator);
+  return {};
+}
+
+Status AllocatorGetStats(const OrtAllocator* allocator, OrtKeyValuePairs** out) {
+  TENON_REQUIRE(allocator, out);
+  constexpr uint32_t kSinceVersion = 23;
+  if (allocator->version >= kSinceVersion && allocator->GetStats != nullptr) {
+    return FromOrt(allocator->GetStats(allocator, out));
+  }
+  *out = new OrtKeyValuePairs;
   return {};
 }
 

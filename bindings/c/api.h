@@ -13,43 +13,100 @@
 #include <string>
 #include <string_view>
 
+#include "base/job_queue.h"
 #include "base/log.h"
 #include "graph/model_info.h"
+#include "memory/pool.h"
 #include "memory/value.h"
 #include "session/profiler.h"
 #include "session/session.h"
 
+namespace tenon::capi {
+
+using Settings = std::map<std::string, std::string>;
+using NamedTensors = std::vector<std::pair<std::string, core::Value>>;
+struct CustomDomain;
+struct OpaqueValue;
+struct SparseTensor;
+
+// A program's own way to start threads, if `create` is set.
+struct CustomThreads {
+  OrtCustomCreateThreadFn create = nullptr;
+  void* state = nullptr;
+  OrtCustomJoinThreadFn join = nullptr;
+};
+
+}  // namespace tenon::capi
+
+struct OrtThreadingOptions {
+  tenon::core::ThreadOptions within_steps;
+  tenon::core::ThreadOptions between_steps;
+  tenon::capi::CustomThreads custom;
+  bool denormals_as_zero = false;
+};
+
 struct OrtSessionOptions {
   tenon::core::SessionOptions core;  // With the providers that the program listed, and no others.
-  std::map<std::string, std::string> config;
+  tenon::core::ModelSource source;   // With the initialisers and files alone.
+  tenon::capi::Settings config;
   std::optional<std::string> profile_prefix;
   tenon::core::LogSettings log;
+  OrtThreadingOptions threading;  // Without what the config entries add.
+  bool uses_global_threads = false;
+  bool is_parallel = false;
+  std::vector<std::shared_ptr<const tenon::capi::CustomDomain>> domains;
 };
 
 struct OrtRunOptions {
   std::string tag;
   std::optional<TenonSeverity> log_threshold;
   int log_verbosity = 0;
-  std::atomic<bool> terminate = false;
+  // Shared with the copy that RunAsync keeps.
+  std::shared_ptr<std::atomic<bool>> terminate = std::make_shared<std::atomic<bool>>(false);
+  tenon::capi::Settings config;
+  tenon::capi::NamedTensors adapter_inputs;
 };
 
-struct OrtSession {
+struct OrtSession : std::enable_shared_from_this<OrtSession> {
+  std::shared_ptr<OrtSession> self;  // The program's share, until it releases the session.
   std::unique_ptr<const tenon::core::Session> core;
   tenon::core::LogSettings log;
+  bool has_sparse_outputs = false;
   std::vector<tenon::core::Profiler> profilers;
   // These three concern the profile that EnableProfiling asked for.
   std::shared_ptr<tenon::core::TraceFile> profile_file;
   uint64_t profile_start_ns = 0;
   std::atomic<bool> profile_ended = false;
+  std::optional<tenon::core::JobQueue> async_runs;  // Unless it is to have no thread of its own.
 };
 
+// At most one of the three holds anything.
 struct OrtValue {
   tenon::core::Value core;
+  std::shared_ptr<tenon::capi::SparseTensor> sparse;
+  std::shared_ptr<const tenon::capi::OpaqueValue> opaque;
 };
 
 // The handles for a tensor's, a sequence's, a map's and an optional's type point to this too.
 struct OrtTypeInfo {
   tenon::core::DeclaredType core;
+  bool is_opaque = false;
+};
+
+struct OrtArenaCfg : tenon::core::PoolOptions {};
+
+struct OrtPrepackedWeightsContainer {
+  std::shared_ptr<tenon::core::WeightStore> store = std::make_shared<tenon::core::WeightStore>();
+};
+
+struct OrtKeyValuePairs {
+  explicit OrtKeyValuePairs(const tenon::capi::Settings& given = {});
+  OrtKeyValuePairs(const OrtKeyValuePairs&) = delete;
+
+  std::map<std::string, std::string, std::less<>> entries;
+  // Into `entries`, in its order.
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
 };
 
 namespace tenon::capi {
@@ -65,6 +122,8 @@ namespace tenon::capi {
 // ---- status.cc ----------------------------------------------------------------------------------
 
 OrtStatus* ToOrt(const Status& status) noexcept;
+// Takes a status that a program's function returned.
+Status FromOrt(OrtStatus* status);
 
 template <auto kFunction, class... Args>
 OrtStatus* CallGuarded(Args... args) noexcept {
@@ -102,6 +161,8 @@ Status RequireArguments(std::string_view function, std::string_view names,
   } while (false)
 
 Status CheckIndex(std::string_view what, size_t index, size_t count);
+// Sets `size` to what the text needs with its NUL, and fills `buffer` unless that is null.
+Status FillTextBuffer(std::string_view text, char* buffer, size_t& size);
 
 // ---- environment.cc -----------------------------------------------------------------------------
 
@@ -138,6 +199,9 @@ const OrtMemoryInfo& MemoryInfoOf(const core::Location& location);
 // For tensors. `allocator` must outlive the result.
 Result<std::shared_ptr<core::Allocator>> ToCore(OrtAllocator& allocator);
 
+// For the caller to pass to ReleaseAllocator.
+OrtAllocator* NewAllocator(std::shared_ptr<core::Allocator> allocator);
+
 OrtAllocator& DefaultAllocator();
 // Fails if the allocator is a device's.
 Result<void*> AllocateOnHost(OrtAllocator& allocator, size_t size);
@@ -149,6 +213,8 @@ void FreeTexts(char** texts, size_t count, OrtAllocator& allocator);
 // ---- type_info.cc -------------------------------------------------------------------------------
 
 ONNXType ToOrt(ValueKind kind);
+// The type and shape of a tensor.
+OrtTensorTypeAndShapeInfo* NewTensorInfo(const core::Value& tensor);
 inline ONNXTensorElementDataType ToOrt(ElementType type) {
   return TenonElementTypeFromOnnx(static_cast<int32_t>(type));
 }
@@ -158,13 +224,30 @@ inline ElementType ToCore(ONNXTensorElementDataType type) {
 
 // ---- value.cc -----------------------------------------------------------------------------------
 
+// Such as "tensor" or "sparse tensor".
+std::string KindOf(const OrtValue& value);
 Status RequireTensor(const OrtValue& value);
+// Over the caller's memory, which must be aligned to the elements.
+Result<core::Value> BorrowTensor(ElementType type, Dims shape, const void* data, size_t size,
+                                 const core::Location& location);
+// One that shares nothing, in the allocator's memory.
+Result<core::Value> CopyTensor(const core::Value& tensor,
+                               const std::shared_ptr<core::Allocator>& allocator);
 
-// ---- options.cc ---------------------------------------------------------------------------------
+// ---- config.cc ----------------------------------------------------------------------------------
 
-// What a session is made with: adds the config entries, TENON_PROVIDERS and the fallback.
-Result<core::SessionOptions> ResolveOptions(const OrtSessionOptions& options);
+// What a session is made with: adds the config entries, TENON_PROVIDERS, the fallback, the threads
+// and what the environment shares.
+Result<core::SessionOptions> ResolveOptions(const OrtEnv& env, const OrtSessionOptions& options);
 std::string ExternalDataFolder(const OrtSessionOptions& options);
+Status ApplyRunConfig(const Settings& config, core::RunOptions& options);
+
+// ---- threading.cc -------------------------------------------------------------------------------
+
+// From ONNX Runtime's notation, such as "1,2;3-6", which counts processors from 1.
+Result<std::vector<std::vector<int>>> ParseAffinities(std::string_view text);
+// Sets the pools and the treatment of denormals, and nothing else.
+Status MakeThreads(const OrtThreadingOptions& threading, bool is_parallel, core::Execution& out);
 
 // ---- plugins.cc ---------------------------------------------------------------------------------
 
@@ -178,6 +261,8 @@ Status GetPlugins(TenonPluginList** out);
 // ---- session.cc ---------------------------------------------------------------------------------
 
 core::ModelSource SourceInMemory(const void* bytes, size_t size, std::string external_data_folder);
+
+// ---- run.cc -------------------------------------------------------------------------------------
 
 Status Execute(const OrtSession& session, const OrtRunOptions* options,
                core::RunArguments& arguments, std::span<int64_t> step_nanoseconds = {});

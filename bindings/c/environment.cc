@@ -1,31 +1,30 @@
 // The environment, and the providers that the process has.
+#include "environment.h"
+
 #include <algorithm>
-#include <mutex>
 #include <vector>
 
-#include "api.h"
 #include "host/registry.h"
-
-// As in ONNX Runtime, a process has one, which is counted. It stands for the log's settings, so no
-// other object needs it to stay.
-struct OrtEnv {
-  std::mutex mutex;
-  size_t references = 0;
-};
 
 namespace tenon::capi {
 namespace {
 
-constinit OrtEnv the_env;
-
-Status AcquireEnv(OrtLoggingLevel level, core::LogSink sink, OrtEnv*& out) {
+// The first call sets the log, and the first with `threading` makes the global threads.
+Status AcquireEnv(OrtLoggingLevel level, core::LogSink sink, const OrtThreadingOptions* threading,
+                  OrtEnv*& out) {
+  static auto* const env = new OrtEnv;  // Still there while the process exits.
   TENON_CHECK(CheckLogLevel(level));
-  const std::lock_guard lock(the_env.mutex);
-  if (the_env.references++ == 0) {
+  const std::lock_guard lock(env->mutex);
+  if (threading != nullptr && !env->shared.threads) {
+    core::Execution threads;
+    TENON_CHECK(MakeThreads(*threading, /*is_parallel=*/true, threads));
+    env->shared.threads = std::move(threads);
+  }
+  if (env->references++ == 0) {
     core::SetLogThreshold(level);
     core::SetLogSink(std::move(sink));
   }
-  out = &the_env;
+  out = env;
   return {};
 }
 
@@ -50,14 +49,29 @@ std::string OrtProviderName(const std::string& name) {
 
 Status CreateEnv(OrtLoggingLevel level, const char* /*log_id*/, OrtEnv** out) {
   TENON_REQUIRE(out);
-  return AcquireEnv(level, {}, *out);
+  return AcquireEnv(level, {}, nullptr, *out);
 }
 
 Status CreateEnvWithCustomLogger(OrtLoggingFunction logger, void* logger_state,
                                  OrtLoggingLevel level, const char* log_id, OrtEnv** out) {
   TENON_REQUIRE(out);
   TENON_TRY(core::LogSink sink, MakeSink(logger, logger_state, log_id));
-  return AcquireEnv(level, std::move(sink), *out);
+  return AcquireEnv(level, std::move(sink), nullptr, *out);
+}
+
+Status CreateEnvWithGlobalThreadPools(OrtLoggingLevel level, const char* /*log_id*/,
+                                      const OrtThreadingOptions* threading, OrtEnv** out) {
+  TENON_REQUIRE(threading, out);
+  return AcquireEnv(level, {}, threading, *out);
+}
+
+Status CreateEnvWithCustomLoggerAndGlobalThreadPools(OrtLoggingFunction logger, void* logger_state,
+                                                     OrtLoggingLevel level, const char* log_id,
+                                                     const OrtThreadingOptions* threading,
+                                                     OrtEnv** out) {
+  TENON_REQUIRE(threading, out);
+  TENON_TRY(core::LogSink sink, MakeSink(logger, logger_state, log_id));
+  return AcquireEnv(level, std::move(sink), threading, *out);
 }
 
 void ReleaseEnv(OrtEnv* env) noexcept {
@@ -65,6 +79,8 @@ void ReleaseEnv(OrtEnv* env) noexcept {
   const std::lock_guard lock(env->mutex);
   if (env->references == 0) return;
   if (--env->references > 0) return;
+  for (const auto& [name, plugin] : env->shared.provider_libraries) core::UnregisterPlugin(plugin);
+  env->shared = {};
   core::SetLogThreshold(TENON_LOG_WARNING);
   core::SetLogSink({});
 }

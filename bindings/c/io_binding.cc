@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "api.h"
+#include "sparse.h"
 
 // Serves one run at a time. It shares its values, so their handles may be released.
 struct OrtIoBinding final : tenon::core::RunArguments {
@@ -16,7 +17,12 @@ struct OrtIoBinding final : tenon::core::RunArguments {
     const Location* location = nullptr;
   };
 
-  explicit OrtIoBinding(const OrtSession& owner) : session(owner) {}
+  explicit OrtIoBinding(const OrtSession& owner) : session(owner.weak_from_this()) {}
+
+  tenon::Result<std::shared_ptr<const OrtSession>> Session() const {
+    if (auto alive = session.lock()) return alive;
+    return tenon::InvalidArgument("the binding's session has been released");
+  }
 
   size_t input_count() const override { return inputs.size(); }
   std::string_view input_name(size_t i) const override { return inputs[i].name; }
@@ -29,7 +35,7 @@ struct OrtIoBinding final : tenon::core::RunArguments {
   const Location& output_location(size_t i) const override { return *outputs[i].location; }
   void SetOutput(size_t i, Value value) override { outputs[i].value = std::move(value); }
 
-  const OrtSession& session;
+  std::weak_ptr<const OrtSession> session;
   std::vector<Entry> inputs;
   std::vector<Entry> outputs;
 };
@@ -68,17 +74,20 @@ Status CreateIoBinding(OrtSession* session, OrtIoBinding** out) {
 
 void ReleaseIoBinding(OrtIoBinding* binding) noexcept { delete binding; }
 
-// It is not copied: each run reads what it holds then.
+// Unless it is sparse, it is not copied: each run reads what it holds then.
 Status BindInput(OrtIoBinding* binding, const char* name, const OrtValue* value) {
   TENON_REQUIRE(binding, name, value);
-  TENON_CHECK(binding->session.core->CheckInput(name, value->core));
-  Bind(binding->inputs, {name, value->core});
+  TENON_TRY(const auto session, binding->Session());
+  TENON_TRY(core::Value input, InputFor(*session, name, *value));
+  TENON_CHECK(session->core->CheckInput(name, input));
+  Bind(binding->inputs, {name, std::move(input)});
   return {};
 }
 
 Status BindOutput(OrtIoBinding* binding, const char* name, const OrtValue* value) {
   TENON_REQUIRE(binding, name, value);
-  TENON_CHECK(binding->session.core->CheckOutput(name, value->core.location()));
+  TENON_TRY(const auto session, binding->Session());
+  TENON_CHECK(session->core->CheckOutput(name, value->core.location()));
   // Only a tensor can be filled. Any other value is replaced.
   Bind(binding->outputs,
        {name, value->core, value->core.is_tensor() ? nullptr : &core::Location::Host()});
@@ -87,7 +96,8 @@ Status BindOutput(OrtIoBinding* binding, const char* name, const OrtValue* value
 
 Status BindOutputToDevice(OrtIoBinding* binding, const char* name, const OrtMemoryInfo* memory) {
   TENON_REQUIRE(binding, name, memory);
-  TENON_CHECK(binding->session.core->CheckOutput(name, LocationOf(*memory)));
+  TENON_TRY(const auto session, binding->Session());
+  TENON_CHECK(session->core->CheckOutput(name, LocationOf(*memory)));
   Bind(binding->outputs, {name, {}, &LocationOf(*memory)});
   return {};
 }
@@ -103,7 +113,8 @@ void ClearBoundOutputs(OrtIoBinding* binding) noexcept {
 Status RunWithBinding(OrtSession* session, const OrtRunOptions* options,
                       const OrtIoBinding* binding) {
   TENON_REQUIRE(session, binding);
-  if (&binding->session != session) return InvalidArgument("the binding is of another session");
+  if (binding->session.lock().get() != session)
+    return InvalidArgument("the binding is of another session");
   if (binding->outputs.empty()) return InvalidArgument("expected a bound output, found none");
   // The interface calls it constant, yet has the run leave its outputs there.
   return Execute(*session, options, const_cast<OrtIoBinding&>(*binding));
@@ -137,8 +148,11 @@ Status GetBoundOutputValues(const OrtIoBinding* binding, OrtAllocator* allocator
   *count = 0;
   std::vector<std::unique_ptr<OrtValue>> handles;
   handles.reserve(binding->outputs.size());
+  const auto session = binding->session.lock();
   for (const Entry& output : binding->outputs) {
-    handles.push_back(std::make_unique<OrtValue>(output.value));
+    TENON_TRY(OrtValue value,
+              session ? OutputOf(*session, output.name, output.value) : OrtValue{output.value});
+    handles.push_back(std::make_unique<OrtValue>(std::move(value)));
   }
   if (handles.empty()) return {};
   TENON_TRY(void* const memory, AllocateOnHost(*allocator, handles.size() * sizeof(OrtValue*)));
@@ -151,12 +165,14 @@ Status GetBoundOutputValues(const OrtIoBinding* binding, OrtAllocator* allocator
 
 Status SynchronizeBoundInputs(OrtIoBinding* binding) {
   TENON_REQUIRE(binding);
-  return binding->session.core->SynchronizeDevices();
+  TENON_TRY(const auto session, binding->Session());
+  return session->core->SynchronizeDevices();
 }
 
 Status SynchronizeBoundOutputs(OrtIoBinding* binding) {
   TENON_REQUIRE(binding);
-  return binding->session.core->SynchronizeDevices();
+  TENON_TRY(const auto session, binding->Session());
+  return session->core->SynchronizeDevices();
 }
 
 }  // namespace tenon::capi

@@ -8,6 +8,15 @@ struct OrtModelMetadata {
 };
 
 namespace tenon::capi {
+namespace {
+
+// With ONNX Runtime's code for these lists.
+Status CheckListIndex(std::string_view what, size_t index, size_t count) {
+  const Status status = CheckIndex(what, index, count);
+  return status.ok() ? Status() : Status(ErrorCode::kFailed, status.message());
+}
+
+}  // namespace
 
 // Defines SessionGet<List>Count, SessionGet<List>Name and SessionGet<List>TypeInfo.
 #define TENON_DEFINE_LIST(List, member, what)                                                     \
@@ -20,13 +29,13 @@ namespace tenon::capi {
                                 char** out) {                                                     \
     TENON_REQUIRE(session, allocator, out);                                                       \
     const std::vector<core::DeclaredValue>& list = session->core->info().member;                  \
-    TENON_CHECK(CheckIndex(what, index, list.size()));                                            \
+    TENON_CHECK(CheckListIndex(what, index, list.size()));                                        \
     return CopyText(list[index].name, *allocator, *out);                                          \
   }                                                                                               \
   Status SessionGet##List##TypeInfo(const OrtSession* session, size_t index, OrtTypeInfo** out) { \
     TENON_REQUIRE(session, out);                                                                  \
     const std::vector<core::DeclaredValue>& list = session->core->info().member;                  \
-    TENON_CHECK(CheckIndex(what, index, list.size()));                                            \
+    TENON_CHECK(CheckListIndex(what, index, list.size()));                                        \
     *out = new OrtTypeInfo{list[index].type};                                                     \
     return {};                                                                                    \
   }

@@ -40,7 +40,8 @@ TenonPluginReport MakeReport(const core::PluginReport& plugin, Parts& parts) {
       .path = parts.Text(plugin.path),
       .available = plugin.available ? 1 : 0,
       .reason = parts.Text(plugin.reason),
-      .devices = parts.Keep(parts.Texts(plugin.devices)),
+      .devices = parts.Keep(parts.MakeList<TenonTextList>(
+          plugin.devices, [&](const auto& device) { return parts.Text(device.description); })),
       .operators = parts.Keep(parts.MakeList<TenonOperatorList>(plugin.operators, report_operator)),
       .options = parts.Keep(parts.MakeList<TenonOptionList>(plugin.options, report_option)),
   };
@@ -50,7 +51,7 @@ TenonPluginReport MakeReport(const core::PluginReport& plugin, Parts& parts) {
 
 Status RegisterPluginFile(const char* path) {
   TENON_REQUIRE(path);
-  return core::RegisterPluginFile(path);
+  return core::RegisterPluginFile(path).status();
 }
 
 Status AddPluginFolder(const char* folder) {

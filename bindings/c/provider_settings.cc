@@ -107,6 +107,11 @@ void SetStream(Settings& settings, const void* stream) {
   settings[kStreamKey] = TextOf(stream);
 }
 
+void SetMemoryLimit(Settings& settings, const OrtArenaCfg* arena) {
+  if (arena != nullptr && arena->limit != SIZE_MAX)
+    settings["gpu_mem_limit"] = TextOf(arena->limit);
+}
+
 #define TENON_DEFINE_SETTINGS(Name, Type)                                                  \
   Status Create##Name##ProviderOptions(Type** out) {                                       \
     TENON_REQUIRE(out);                                                                    \
@@ -132,7 +137,10 @@ TENON_DEFINE_SETTINGS(TensorRT, OrtTensorRTProviderOptionsV2)
 
 Status UpdateCUDAProviderOptionsWithValue(OrtCUDAProviderOptionsV2* settings, const char* key,
                                           void* value) {
-  return SetAddress(settings, key, value);
+  TENON_REQUIRE(settings, key);
+  if (key != std::string_view("default_memory_arena_cfg")) return SetAddress(settings, key, value);
+  SetMemoryLimit(*settings, static_cast<const OrtArenaCfg*>(value));
+  return {};
 }
 
 Status GetCUDAProviderOptionsByName(const OrtCUDAProviderOptionsV2* settings, const char* key,

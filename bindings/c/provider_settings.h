@@ -5,11 +5,11 @@
 
 namespace tenon::capi {
 
-using Settings = std::map<std::string, std::string>;
-
 // A later value replaces an earlier one. After a failure, nothing has changed.
 Status Update(Settings& settings, const char* const* keys, const char* const* values, size_t count);
 void SetStream(Settings& settings, const void* stream);
+// If `arena` is there and has one. A device's own runtime decides how its memory grows.
+void SetMemoryLimit(Settings& settings, const OrtArenaCfg* arena);
 
 }  // namespace tenon::capi
 

@@ -129,6 +129,7 @@ Status SessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* options,
   TENON_REQUIRE(options, settings);
   Settings texts = DeviceAndStream(*settings);
   Set(texts, "gpu_mem_limit", settings->gpu_mem_limit);
+  SetMemoryLimit(texts, settings->default_memory_arena_cfg);
   return Append(options, "cuda", std::move(texts));
 }
 
@@ -137,6 +138,7 @@ Status SessionOptionsAppendExecutionProvider_ROCM(OrtSessionOptions* options,
   TENON_REQUIRE(options, settings);
   Settings texts = DeviceAndStream(*settings);
   Set(texts, "gpu_mem_limit", settings->gpu_mem_limit);
+  SetMemoryLimit(texts, settings->default_memory_arena_cfg);
   Set(texts, "enable_hip_graph", int{settings->enable_hip_graph != 0});
   return Append(options, "rocm", std::move(texts));
 }

@@ -63,6 +63,15 @@ OrtStatus* ToOrt(const Status& status) noexcept {
   return status.ok() ? nullptr : CreateStatus(ToOrt(status.code()), status.message().c_str());
 }
 
+Status FromOrt(OrtStatus* status) {
+  if (status == nullptr) return {};
+  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> owner(status, ReleaseStatus);
+  for (TenonErrorCode code = TENON_ERROR_FAILED; code <= TENON_ERROR_CANCELLED; ++code) {
+    if (ToOrt(ErrorCode{code}) == status->code) return {ErrorCode{code}, status->message};
+  }
+  return {ErrorCode::kFailed, status->message};
+}
+
 OrtStatus* UnknownSlot() noexcept { return &unknown_slot; }
 
 Status RequireArguments(std::string_view function, std::string_view names,
@@ -78,6 +87,15 @@ Status RequireArguments(std::string_view function, std::string_view names,
 Status CheckIndex(std::string_view what, size_t index, size_t count) {
   if (index < count) return {};
   return InvalidArgument("{} index: expected less than {}, found {}", what, count, index);
+}
+
+Status FillTextBuffer(std::string_view text, char* buffer, size_t& size) {
+  const size_t capacity = std::exchange(size, text.size() + 1);
+  if (buffer == nullptr) return {};
+  if (capacity < size)
+    return InvalidArgument("buffer: expected {} bytes, found {}", size, capacity);
+  buffer[text.copy(buffer, text.size())] = '\0';
+  return {};
 }
 
 }  // namespace tenon::capi

@@ -44,6 +44,16 @@ struct Padded {
 #undef TENON_UNBUILT
 #undef TENON_INERT
 
+// As in a build of ONNX Runtime without training.
+const OrtTrainingApi* GetTrainingApi(uint32_t /*version*/) noexcept { return nullptr; }
+
+// In ONNX Runtime only DirectML, on Windows, has functions of its own.
+Status GetExecutionProviderApi(const char* name, uint32_t /*version*/, const void** out) {
+  TENON_REQUIRE(name, out);
+  *out = nullptr;
+  return InvalidArgument("provider \"{}\" has no functions of its own", name);
+}
+
 const char* GetBuildInfoString() noexcept {
   return "Tenon " TENON_VERSION " (" TENON_BUILD_TYPE
          "), with ONNX Runtime's API version " TENON_TEXT_OF(ORT_API_VERSION);

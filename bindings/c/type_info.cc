@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "api.h"
+#include "sparse.h"
 
 namespace tenon::capi {
 namespace {
@@ -20,10 +21,11 @@ core::DeclaredType& MutableTypeOf(OrtTensorTypeAndShapeInfo* handle) {
 // Null for a type of another kind.
 template <class Handle>
 const Handle* Cast(const OrtTypeInfo* info, ValueKind kind) {
-  return info->core.kind == kind ? reinterpret_cast<const Handle*>(info) : nullptr;
+  return info->core.kind == kind && !info->is_opaque ? reinterpret_cast<const Handle*>(info)
+                                                     : nullptr;
 }
 
-OrtTensorTypeAndShapeInfo* NewTensorInfo(core::DeclaredType type) {
+OrtTensorTypeAndShapeInfo* NewInfo(core::DeclaredType type) {
   return reinterpret_cast<OrtTensorTypeAndShapeInfo*>(new OrtTypeInfo{std::move(type)});
 }
 
@@ -57,7 +59,18 @@ core::DeclaredType Declare(const core::Value& value) {
   return type;
 }
 
+core::DeclaredType Declare(const OrtValue& value) {
+  if (!value.sparse) return Declare(value.core);
+  return {.element_type = value.sparse->type,
+          .shape = Declare(value.sparse->dense_shape),
+          .is_sparse = true};
+}
+
 }  // namespace
+
+OrtTensorTypeAndShapeInfo* NewTensorInfo(const core::Value& tensor) {
+  return NewInfo(Declare(tensor));
+}
 
 ONNXType ToOrt(ValueKind kind) {
   switch (kind) {
@@ -77,7 +90,7 @@ ONNXType ToOrt(ValueKind kind) {
 
 Status GetTypeInfo(const OrtValue* value, OrtTypeInfo** out) {
   TENON_REQUIRE(value, out);
-  *out = new OrtTypeInfo{Declare(value->core)};
+  *out = new OrtTypeInfo{Declare(*value), value->opaque != nullptr};
   return {};
 }
 
@@ -85,7 +98,9 @@ void ReleaseTypeInfo(OrtTypeInfo* info) noexcept { delete info; }
 
 Status GetOnnxTypeFromTypeInfo(const OrtTypeInfo* info, ONNXType* out) {
   TENON_REQUIRE(info, out);
-  *out = ToOrt(info->core.kind);
+  *out = info->core.is_sparse ? ONNX_TYPE_SPARSETENSOR
+         : info->is_opaque    ? ONNX_TYPE_OPAQUE
+                              : ToOrt(info->core.kind);
   return {};
 }
 
@@ -106,14 +121,14 @@ Status CastTypeInfoToTensorInfo(const OrtTypeInfo* info, const OrtTensorTypeAndS
 
 Status GetTensorTypeAndShape(const OrtValue* value, OrtTensorTypeAndShapeInfo** out) {
   TENON_REQUIRE(value, out);
-  TENON_CHECK(RequireTensor(*value));
-  *out = NewTensorInfo(Declare(value->core));
+  if (!value->sparse) TENON_CHECK(RequireTensor(*value));
+  *out = NewInfo(Declare(*value));
   return {};
 }
 
 Status CreateTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo** out) {
   TENON_REQUIRE(out);
-  *out = NewTensorInfo({.element_type = ElementType::kFloat32});
+  *out = NewInfo({.element_type = ElementType::kFloat32});
   return {};
 }
 
@@ -131,6 +146,18 @@ Status SetDimensions(OrtTensorTypeAndShapeInfo* info, const int64_t* dims, size_
   TENON_REQUIRE(info);
   TENON_REQUIRE_ARRAY(dims, rank);
   MutableTypeOf(info).shape = Declare(Dims(dims, rank));
+  return {};
+}
+
+// As in ONNX Runtime, a name beyond the rank adds a dimension.
+Status SetSymbolicDimensions(OrtTensorTypeAndShapeInfo* info, const char** names, size_t rank) {
+  TENON_REQUIRE(info);
+  TENON_REQUIRE_ARRAY(names, rank);
+  std::vector<core::DeclaredDim> dims(DimsOf(info).begin(), DimsOf(info).end());
+  dims.resize(std::max(dims.size(), rank));
+  for (size_t i = 0; i < dims.size(); ++i)
+    dims[i].name = i < rank && names[i] != nullptr ? names[i] : "";
+  MutableTypeOf(info).shape = std::move(dims);
   return {};
 }
 
@@ -183,6 +210,10 @@ Status GetTensorShapeElementCount(const OrtTensorTypeAndShapeInfo* info, size_t*
 }
 
 // ---- Sequences, maps and optionals --------------------------------------------------------------
+
+// The only such handles are casts, which belong to their OrtTypeInfo.
+void ReleaseMapTypeInfo(OrtMapTypeInfo* /*info*/) noexcept {}
+void ReleaseSequenceTypeInfo(OrtSequenceTypeInfo* /*info*/) noexcept {}
 
 Status CastTypeInfoToSequenceTypeInfo(const OrtTypeInfo* info, const OrtSequenceTypeInfo** out) {
   TENON_REQUIRE(info, out);

@@ -5,6 +5,7 @@
 #include "api.h"
 #include "session/signature.h"
 #include "session/streams.h"
+#include "sparse.h"
 
 namespace tenon::capi {
 namespace {
@@ -15,18 +16,24 @@ Status RequireNumbers(const OrtValue& value) {
   return InvalidArgument("expected a tensor of numbers, found one of strings");
 }
 
+// A sparse tensor's strings are its values.
+const core::Value& TensorIn(const OrtValue& value) {
+  return value.sparse ? value.sparse->values : value.core;
+}
+
 Result<std::span<const TenonString>> StringsOf(const OrtValue& value) {
-  TENON_CHECK(RequireTensor(value));
-  if (value.core.type() != ElementType::kString) {
-    return InvalidArgument("expected a tensor of strings, found one of {}", value.core.type());
+  const core::Value& tensor = TensorIn(value);
+  if (!tensor.is_tensor()) return RequireTensor(value);
+  if (tensor.type() != ElementType::kString) {
+    return InvalidArgument("expected a tensor of strings, found one of {}", tensor.type());
   }
-  return std::span(value.core.data<const TenonString>(), value.core.element_count());
+  return std::span(tensor.data<const TenonString>(), tensor.element_count());
 }
 
 Result<std::string_view> StringAt(const OrtValue& value, size_t index) {
   TENON_TRY(const auto strings, StringsOf(value));
   TENON_CHECK(CheckIndex("element", index, strings.size()));
-  return value.core.StringAt(index);
+  return TensorIn(value).StringAt(index);
 }
 
 size_t TotalSize(std::span<const TenonString> strings) {
@@ -66,16 +73,14 @@ size_t Distance(const core::Value& a, const core::Value& b) {
 Result<core::Value> Copy(const core::Value& value, OrtAllocator& allocator) {
   if (!value.is_tensor()) return value;
   TENON_TRY(const auto source, ToCore(allocator));
-  TENON_TRY(core::Value copy, core::Value::Allocate(value.type(), value.shape(), source));
-  TENON_CHECK(core::CopyTensorNow(copy, value));
-  return copy;
+  return CopyTensor(value, source);
 }
 
 Status RequireContainer(const OrtValue& value) {
   const ValueKind kind = value.core.kind();
   if (kind == ValueKind::kSequence || kind == ValueKind::kMap) return {};
   // ONNX Runtime's code.
-  return Fail(ErrorCode::kFailed, "expected a sequence or a map, found a {}", kind);
+  return Fail(ErrorCode::kFailed, "expected a sequence or a map, found a {}", KindOf(value));
 }
 
 // Of a tensor's elements, or of a map's keys and values.
@@ -121,9 +126,29 @@ Result<core::Value> MakeMap(std::vector<core::Value> items) {
 
 }  // namespace
 
+std::string KindOf(const OrtValue& value) {
+  if (value.sparse) return "sparse tensor";
+  return value.opaque ? "opaque" : Format("{}", value.core.kind());
+}
+
 Status RequireTensor(const OrtValue& value) {
   if (value.core.is_tensor()) return {};
-  return InvalidArgument("expected a tensor, found a value of kind {}", value.core.kind());
+  return InvalidArgument("expected a tensor, found a value of kind {}", KindOf(value));
+}
+
+Result<core::Value> BorrowTensor(ElementType type, Dims shape, const void* data, size_t size,
+                                 const core::Location& location) {
+  TENON_TRY(core::Value tensor,
+            core::Value::Borrow(type, shape, const_cast<void*>(data), size, location));
+  TENON_CHECK(CheckAlignment(tensor));
+  return tensor;
+}
+
+Result<core::Value> CopyTensor(const core::Value& tensor,
+                               const std::shared_ptr<core::Allocator>& allocator) {
+  TENON_TRY(core::Value copy, core::Value::Allocate(tensor.type(), tensor.shape(), allocator));
+  TENON_CHECK(core::CopyTensorNow(copy, tensor));
+  return copy;
 }
 
 // ---- Any value ----------------------------------------------------------------------------------
@@ -132,7 +157,9 @@ void ReleaseValue(OrtValue* value) noexcept { delete value; }
 
 Status GetValueType(const OrtValue* value, ONNXType* out) {
   TENON_REQUIRE(value, out);
-  *out = ToOrt(value->core.kind());
+  *out = value->sparse   ? ONNX_TYPE_SPARSETENSOR
+         : value->opaque ? ONNX_TYPE_OPAQUE
+                         : ToOrt(value->core.kind());
   return {};
 }
 
@@ -142,16 +169,9 @@ Status IsTensor(const OrtValue* value, int* out) {
   return {};
 }
 
-// All of Tenon's tensors are dense.
-Status IsSparseTensor(const OrtValue* value, int* out) {
-  TENON_REQUIRE(value, out);
-  *out = 0;
-  return {};
-}
-
 Status HasValue(const OrtValue* value, int* out) {
   TENON_REQUIRE(value, out);
-  *out = value->core.is_none() ? 0 : 1;
+  *out = !value->core.is_none() || value->sparse || value->opaque ? 1 : 0;
   return {};
 }
 
@@ -174,8 +194,7 @@ Status CreateTensorWithDataAsOrtValue(const OrtMemoryInfo* memory, void* data, s
   TENON_REQUIRE(memory, out);
   TENON_REQUIRE_ARRAY(dims, rank);
   TENON_TRY(core::Value tensor,
-            core::Value::Borrow(ToCore(type), {dims, rank}, data, size, LocationOf(*memory)));
-  TENON_CHECK(CheckAlignment(tensor));
+            BorrowTensor(ToCore(type), {dims, rank}, data, size, LocationOf(*memory)));
   *out = new OrtValue{std::move(tensor)};
   return {};
 }
@@ -276,14 +295,14 @@ Status FillStringTensor(OrtValue* value, const char* const* strings, size_t coun
     return InvalidArgument("expected {} strings, found {}", elements.size(), count);
   }
   for (size_t i = 0; i < count; ++i) TENON_REQUIRE(strings[i]);
-  for (size_t i = 0; i < count; ++i) value->core.SetString(i, strings[i]);
+  for (size_t i = 0; i < count; ++i) TensorIn(*value).SetString(i, strings[i]);
   return {};
 }
 
 Status FillStringTensorElement(OrtValue* value, const char* text, size_t index) {
   TENON_REQUIRE(value, text);
   TENON_CHECK(StringAt(*value, index).status());
-  value->core.SetString(index, text);
+  TensorIn(*value).SetString(index, text);
   return {};
 }
 
@@ -292,9 +311,9 @@ Status GetResizedStringTensorElementBuffer(OrtValue* value, size_t index, size_t
   TENON_TRY(const std::string_view old, StringAt(*value, index));
   std::string resized(old);
   resized.resize(size);
-  value->core.SetString(index, resized);
+  TensorIn(*value).SetString(index, resized);
   // SetString has put the text into the tensor's own storage, which may be written.
-  *out = const_cast<char*>(value->core.StringAt(index).data());
+  *out = const_cast<char*>(TensorIn(*value).StringAt(index).data());
   return {};
 }
 
@@ -317,7 +336,8 @@ Status GetStringTensorContent(const OrtValue* value, void* buffer, size_t size, 
   size_t offset = 0;
   for (size_t i = 0; i < count; ++i) {
     offsets[i] = offset;
-    offset += value->core.StringAt(i).copy(static_cast<char*>(buffer) + offset, strings[i].size);
+    offset +=
+        TensorIn(*value).StringAt(i).copy(static_cast<char*>(buffer) + offset, strings[i].size);
   }
   return {};
 }
@@ -349,6 +369,7 @@ Status CreateValue(const OrtValue* const* items, size_t count, ONNXType kind, Or
   std::vector<core::Value> copies(count);
   for (size_t i = 0; i < count; ++i) {
     TENON_REQUIRE(items[i]);
+    if (items[i]->sparse || items[i]->opaque) return RequireTensor(*items[i]).In("item {}", i);
     if (const core::Location& location = items[i]->core.location(); !location.is_host()) {
       return InvalidArgument("item {}: expected it in host memory, found it on {}", i,
                              location.Describe());

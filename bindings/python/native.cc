@@ -162,11 +162,14 @@ nb::list ToPlain(const std::vector<ArgumentInfo>& arguments) {
 }
 
 Session Open(const nb::bytes& source, bool is_path, int optimization_level, int thread_count,
+             int execution_mode, int branch_thread_count, const nb::bytes& optimized_path,
              const Settings& config, const Providers& providers) {
   static const Env kEnv;
   SessionOptions options;
   options.SetOptimizationLevel(static_cast<GraphOptimizationLevel>(optimization_level));
   options.SetThreadCount(thread_count);
+  options.SetExecutionMode(static_cast<ExecutionMode>(execution_mode), branch_thread_count);
+  options.SaveOptimizedModelTo(ToString(optimized_path));
   for (const auto& [key, value] : config) options.AddConfigEntry(key, value);
   for (const auto& [name, settings] : providers) options.AppendProvider(name, settings);
   const std::span text(source.c_str(), source.size());

@@ -69,11 +69,15 @@ LogScope::LogScope(const LogSettings& settings, std::optional<TenonSeverity> thr
 
 LogScope::~LogScope() { current_scope = outer_; }
 
-bool IsLogged(TenonSeverity severity) {
+const LogScope* LogScope::Current() { return current_scope; }
+
+TenonSeverity LogThreshold() {
   TenonSeverity threshold = log_threshold;
   if (current_scope != nullptr) threshold = current_scope->threshold().value_or(threshold);
-  return severity >= ForcedThreshold().value_or(threshold);
+  return ForcedThreshold().value_or(threshold);
 }
+
+bool IsLogged(TenonSeverity severity) { return severity >= LogThreshold(); }
 
 void Log(TenonSeverity severity, const std::string& source, const std::string& message) {
   if (!IsLogged(severity)) return;

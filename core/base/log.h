@@ -34,6 +34,9 @@ class LogScope {
   LogScope(const LogScope&) = delete;
   ~LogScope();
 
+  // The innermost of this thread's, or null. Another thread may make one like it.
+  static const LogScope* Current();
+
   const LogSettings& settings() const { return settings_; }
   std::optional<TenonSeverity> threshold() const { return threshold_; }
 
@@ -43,6 +46,8 @@ class LogScope {
   const LogScope* const outer_;
 };
 
+// For this thread's messages.
+TenonSeverity LogThreshold();
 bool IsLogged(TenonSeverity severity);
 void Log(TenonSeverity severity, const std::string& source, const std::string& message);
 

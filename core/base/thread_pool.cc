@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
-#include <csignal>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -16,6 +15,8 @@
 
 #include "base/abi_error.h"
 #include "base/cpu_budget.h"
+#include "base/denormals.h"
+#include "base/log.h"
 
 namespace tenon::core {
 namespace {
@@ -23,8 +24,6 @@ namespace {
 // Long enough to bridge the serial steps of a run, since waking a thread takes tens of
 // microseconds.
 constexpr std::chrono::microseconds kSpinTime{500};
-
-std::atomic<uint32_t> fork_count = 0;
 
 void Pause() {
 #if defined(__x86_64__)
@@ -61,8 +60,8 @@ class Signal {
     if (sleepers_ > 0) syscall(SYS_futex, &count_, FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  void WaitWhile(uint32_t seen) {
-    if (SpinUntil([&] { return count_ != seen; })) return;
+  void WaitWhile(uint32_t seen, bool spin) {
+    if (spin && SpinUntil([&] { return count_ != seen; })) return;
     ++sleepers_;
     while (count_ == seen) syscall(SYS_futex, &count_, FUTEX_WAIT_PRIVATE, seen, nullptr);
     --sleepers_;
@@ -73,37 +72,45 @@ class Signal {
   std::atomic<uint32_t> sleepers_ = 0;
 };
 
+void BindThisThread(const std::vector<int>& processors) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int processor : processors) CPU_SET(processor, &set);
+  if (const int error = pthread_setaffinity_np(pthread_self(), sizeof set, &set)) {
+    Log(TENON_LOG_ERROR, "threads",
+        "cannot bind a thread to its processors: " + std::generic_category().message(error));
+  }
+}
+
 }  // namespace
 
 // The threads of one process, and the one loop that they work on.
 class ThreadPool::Crew {
  public:
-  explicit Crew(size_t thread_count) : shares_(thread_count) {
-    threads_.reserve(thread_count);
-    // Signals are the application's business. New threads inherit this mask.
-    sigset_t blocked;
-    sigset_t before;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  explicit Crew(const ThreadOptions& options)
+      : spin_(options.spin), shares_(options.count), options_(options) {
+    threads_.reserve(options.count);
     // The shares of threads that the system refuses are taken by the others.
-    for (size_t worker = 1; worker < thread_count && Start(worker);) ++worker;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    for (size_t worker = 1; worker < options.count && refusal_.ok(); ++worker) {
+      refusal_ = Start(worker);
+    }
   }
 
   ~Crew() {
     stopping_ = true;
     posted_.Raise();
-    for (std::thread& thread : threads_) thread.join();
+    threads_.clear();
   }
 
-  bool IsInThisProcess() const { return forks_at_start_ == fork_count; }
+  const Status& refusal() const { return refusal_; }
+  bool IsInThisProcess() const { return !forks_.has_forked(); }
   bool TryClaim() { return !claimed_.exchange(true, std::memory_order_acquire); }
 
   // Needs the claim, and gives it back.
   TenonError* Run(size_t count, Body body, void* state) {
     body_ = body;
     state_ = state;
+    denormals_ = DenormalMode::Current();
     const size_t each = count / shares_.size();
     const size_t extra = count % shares_.size();
     for (size_t i = 0, begin = 0; i < shares_.size(); ++i) {
@@ -117,7 +124,7 @@ class ThreadPool::Crew {
 
     // Only workers that came in are waited for, not those that are still waking up.
     const uint32_t seen = emptied_.count();
-    if (door_.fetch_and(~kOpen) != kOpen) emptied_.WaitWhile(seen);
+    if (door_.fetch_and(~kOpen) != kOpen) emptied_.WaitWhile(seen, spin_);
     TenonError* error = error_.exchange(nullptr);
     claimed_.store(false, std::memory_order_release);
     return error;
@@ -132,23 +139,23 @@ class ThreadPool::Crew {
     size_t end = 0;
   };
 
-  bool Start(size_t worker) noexcept {
-    try {
-      threads_.emplace_back([this, worker] { Serve(worker); });
-      return true;
-    } catch (const std::exception&) {
-      return false;
-    }
+  Status Start(size_t worker) noexcept try {
+    TENON_TRY(Thread thread, Thread::Start([this, worker] { Serve(worker); }, options_.starter));
+    threads_.push_back(std::move(thread));
+    return {};
+  } catch (...) {
+    return StatusFromException();
   }
 
   void Serve(size_t worker) {
-    pthread_setname_np(pthread_self(), "tenon");
+    if (!options_.affinities.empty()) BindThisThread(options_.affinities[worker - 1]);
     for (uint32_t seen = posted_.count(); !stopping_; seen = posted_.count()) {
       if (Enter()) {
+        denormals_.Apply();
         Work(worker);
         if (door_.fetch_sub(1) == 1) emptied_.Raise();
       }
-      posted_.WaitWhile(seen);
+      posted_.WaitWhile(seen, spin_);
     }
   }
 
@@ -181,21 +188,42 @@ class ThreadPool::Crew {
   alignas(64) Signal posted_;
   std::atomic<uint32_t> door_ = 0;
   std::atomic<bool> stopping_ = false;
+  const bool spin_;
+  DenormalMode denormals_;
   Body body_ = nullptr;
   void* state_ = nullptr;
   std::vector<Share> shares_;
 
   alignas(64) Signal emptied_;
   std::atomic<bool> claimed_ = false;
-  const uint32_t forks_at_start_ = fork_count;
+  const ForkWatch forks_;
   std::atomic<TenonError*> error_ = nullptr;
-  std::vector<std::thread> threads_;
+  const ThreadOptions& options_;
+  Status refusal_;
+  std::vector<Thread> threads_;
 };
 
-ThreadPool::ThreadPool(size_t thread_count)
-    : thread_count_(std::clamp<size_t>(thread_count, 1, kMaxThreads)) {
-  [[maybe_unused]] static const int counting =
-      pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
+Result<std::shared_ptr<ThreadPool>> ThreadPool::Create(ThreadOptions options) {
+  if (options.count > kMaxThreads) {
+    return InvalidArgument("thread count: expected at most {}, found {}", kMaxThreads,
+                           options.count);
+  }
+  auto pool = std::make_shared<ThreadPool>(std::move(options));
+  const auto& [count, spin, affinities, starter] = pool->options_;
+  if (!affinities.empty() && affinities.size() != count - 1) {
+    return InvalidArgument(
+        "expected affinities for {} of {} threads, the caller being one; found {}", count - 1,
+        count, affinities.size());
+  }
+  if (!starter || count == 1) return pool;
+  const Crew* const crew = pool->CurrentCrew();
+  if (crew == nullptr) return Status::OutOfMemory();
+  TENON_CHECK(crew->refusal().In("thread pool"));
+  return pool;
+}
+
+ThreadPool::ThreadPool(ThreadOptions options) : options_(std::move(options)) {
+  if (options_.count == 0) options_.count = std::min(UsableCoreCount(), kMaxThreads);
 }
 
 // A parent's crew is abandoned in the child, here and below: its threads are not there to join.
@@ -208,7 +236,7 @@ ThreadPool::Crew* ThreadPool::CurrentCrew() noexcept {
   Crew* crew = crew_.load(std::memory_order_acquire);
   if (crew != nullptr && crew->IsInThisProcess()) return crew;
   try {
-    auto fresh = std::make_unique<Crew>(thread_count_);
+    auto fresh = std::make_unique<Crew>(options_);
     return crew_.compare_exchange_strong(crew, fresh.get()) ? fresh.release() : crew;
   } catch (const std::bad_alloc&) {
     return nullptr;
@@ -220,12 +248,12 @@ std::shared_ptr<ThreadPool> ThreadPool::Shared() {
   static auto* const shared = new std::weak_ptr<ThreadPool>;  // Still there during exit.
   const std::lock_guard lock(mutex);
   std::shared_ptr<ThreadPool> pool = shared->lock();
-  if (pool == nullptr) *shared = pool = std::make_shared<ThreadPool>(UsableCoreCount());
+  if (pool == nullptr) *shared = pool = std::make_shared<ThreadPool>(ThreadOptions());
   return pool;
 }
 
 TenonError* ThreadPool::For(size_t count, Body body, void* state) noexcept {
-  Crew* crew = count > 1 && thread_count_ > 1 ? CurrentCrew() : nullptr;
+  Crew* crew = count > 1 && options_.count > 1 ? CurrentCrew() : nullptr;
   if (crew != nullptr && crew->TryClaim()) return crew->Run(count, body, state);
   for (size_t index = 0; index < count; ++index) {
     if (TenonError* error = body(state, index, 0)) return error;

@@ -24,6 +24,7 @@ add_library(tenon_core_graph STATIC
   rules/inference.cc
   rules/layout.cc
   rules/network.cc
+  save.cc
   schema.cc
   shape_values.cc
   simplify.cc

@@ -32,17 +32,6 @@ void WriteTensorHeader(ElementType type, Dims shape, onnx::TensorProto& proto) {
   proto.mutable_dims()->Add(shape.begin(), shape.end());
 }
 
-void WriteTensor(const Value& tensor, onnx::TensorProto& proto) {
-  WriteTensorHeader(tensor.type(), tensor.shape(), proto);
-  if (tensor.type() == ElementType::kString) {
-    for (int64_t i = 0; i < tensor.element_count(); ++i) {
-      proto.add_string_data(std::string(tensor.StringAt(i)));
-    }
-  } else if (tensor.byte_size() > 0) {
-    proto.set_raw_data(tensor.data<char>(), tensor.byte_size());
-  }
-}
-
 Status WriteConstant(const ValueInfo& value, Weights place, onnx::TensorProto& proto,
                      std::vector<Value>& weights) {
   const Constant& constant = *value.constant;
@@ -54,27 +43,13 @@ Status WriteConstant(const ValueInfo& value, Weights place, onnx::TensorProto& p
     return {};
   }
   weights.push_back(tensor);
-  WriteTensorHeader(constant.type(), constant.shape(), proto);
-  proto.set_data_location(onnx::TensorProto::EXTERNAL);
-  const auto add = [&](const char* key, const std::string& text) {
-    onnx::StringStringEntryProto& entry = *proto.add_external_data();
-    entry.set_key(key);
-    entry.set_value(text);
-  };
-  add("location", "*/_ORT_MEM_ADDR_/*");
-  add("offset", std::to_string(reinterpret_cast<uintptr_t>(tensor.data())));
-  add("length", std::to_string(constant.byte_size()));
+  WriteExternalTensor(constant, "*/_ORT_MEM_ADDR_/*", reinterpret_cast<uintptr_t>(tensor.data()),
+                      proto);
   return {};
 }
 
 Status WriteNode(const Graph& graph, const Node& node, onnx::NodeProto& proto) {
-  // A node from a function's body may have been written for another opset than the model's.
-  if (const auto opset = graph.opsets.find(node.domain);
-      opset != graph.opsets.end() && node.opset != opset->second &&
-      VersionIn(node, opset->second).value_or(node.version) != node.version) {
-    return NotImplemented("has the form of opset {}, which opset {} cannot express", node.version,
-                          opset->second);
-  }
+  TENON_CHECK(CheckOpset(graph, node));
   proto.set_name(node.name);
   proto.set_domain(node.domain);
   proto.set_op_type(node.op_type);
@@ -88,6 +63,41 @@ Status WriteNode(const Graph& graph, const Node& node, onnx::NodeProto& proto) {
 }
 
 }  // namespace
+
+void WriteTensor(const Value& tensor, onnx::TensorProto& proto) {
+  WriteTensorHeader(tensor.type(), tensor.shape(), proto);
+  if (tensor.type() == ElementType::kString) {
+    for (int64_t i = 0; i < tensor.element_count(); ++i) {
+      proto.add_string_data(std::string(tensor.StringAt(i)));
+    }
+  } else if (tensor.byte_size() > 0) {
+    proto.set_raw_data(tensor.data<char>(), tensor.byte_size());
+  }
+}
+
+void WriteExternalTensor(const Constant& constant, const std::string& location, uint64_t offset,
+                         onnx::TensorProto& proto) {
+  WriteTensorHeader(constant.type(), constant.shape(), proto);
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  const auto add = [&](const char* key, const std::string& text) {
+    onnx::StringStringEntryProto& entry = *proto.add_external_data();
+    entry.set_key(key);
+    entry.set_value(text);
+  };
+  add("location", location);
+  add("offset", std::to_string(offset));
+  add("length", std::to_string(constant.byte_size()));
+}
+
+Status CheckOpset(const Graph& graph, const Node& node) {
+  const auto opset = graph.opsets.find(node.domain);
+  if (opset == graph.opsets.end() || node.opset == opset->second ||
+      VersionIn(node, opset->second).value_or(node.version) == node.version) {
+    return {};
+  }
+  return NotImplemented("has the form of opset {}, which opset {} cannot express", node.version,
+                        opset->second);
+}
 
 void WriteType(const Type& type, onnx::TypeProto& proto) {
   const auto element_type = static_cast<int32_t>(type.element_type);

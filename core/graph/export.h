@@ -10,14 +10,23 @@
 
 namespace onnx {
 class AttributeProto;
+class TensorProto;
 class TypeProto;
 }  // namespace onnx
 
 namespace tenon::core {
 
 void WriteType(const Type& type, onnx::TypeProto& proto);
+void WriteTensor(const Value& tensor, onnx::TensorProto& proto);
+// Describes a tensor of numbers that lies elsewhere.
+void WriteExternalTensor(const Constant& constant, const std::string& location, uint64_t offset,
+                         onnx::TensorProto& proto);
 // Fails for one that holds graphs.
 Status WriteAttribute(const Attribute& attribute, onnx::AttributeProto& proto);
+
+// A node from a function's body may have been written for another opset than the model's. Fails if
+// that one cannot express it.
+Status CheckOpset(const Graph& graph, const Node& node);
 
 // As TenonOnnxModel.
 struct ExportedModel {

@@ -20,6 +20,7 @@ Result<Model> Import(const ModelSource& source) {
   Model model{.info = ReadModelHeader(proto)};
   TensorReader tensors(source, bytes);
   TENON_TRY(model.graph, ImportGraph(proto, tensors, model.info));
+  TENON_CHECK(tensors.CheckAllAreUsed());
   return model;
 }
 

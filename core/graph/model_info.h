@@ -8,11 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "memory/value.h"
+
 namespace tenon::core {
 
 struct DeclaredDim {
   int64_t size = -1;  // Negative when it is not fixed.
   std::string name;   // The symbol, if the model gives one.
+  std::string denotation;
 };
 
 struct DeclaredType {
@@ -21,6 +24,8 @@ struct DeclaredType {
   std::optional<std::vector<DeclaredDim>> shape;       // Empty when the rank is not given.
   std::vector<DeclaredType> item;  // One, for a sequence's members, a map's values or an optional.
   std::string denotation;
+  // Of a tensor. The core holds it dense all the same, and bindings convert.
+  bool is_sparse = false;
 };
 
 // Such as "float32[batch, 3, ?]" or "sequence<int64>".
@@ -61,6 +66,23 @@ struct ModelSource {
   std::optional<std::span<const std::byte>> bytes;
   // Where the external data of a model in `bytes` lies. If empty, such a model is refused.
   std::string external_data_folder;
+  // By location: external data that is not sought in a folder. Borrowed like `bytes`.
+  std::map<std::string, std::span<const std::byte>> external_files;
+
+  // Tensors in host memory that stand for the initialisers of their names, types and shapes.
+  // These are used where they lie, and any that the model lacks are ignored.
+  std::map<std::string, Value> shared_initializers;
+  // These are copied, and each must stand for one that is external data.
+  std::map<std::string, Value> external_initializers;
+};
+
+// Where a model is written.
+struct ModelDestination {
+  std::string path;
+  // The name of a file beside it, for the weights of at least that size. If it is empty and the
+  // model is too large for one file, it is the model's name and ".data".
+  std::string data_file;
+  size_t least_external_bytes = 1024;
 };
 
 }  // namespace tenon::core

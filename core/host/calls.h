@@ -12,6 +12,9 @@ struct TenonInference {};
 
 namespace tenon::core {
 
+struct Site;
+class Value;
+
 // Valid for the life of the process.
 const TenonHost* HostTable();
 
@@ -51,6 +54,11 @@ class CompileCall : public Call, public TenonBuilder {
   virtual Result<const void*> Pack(const TenonPacking& packing) = 0;
   // `state` releases the step's state.
   virtual Status AddStep(const TenonStep& step, std::shared_ptr<void> state) = 0;
+
+  // The ABI lacks these two. They are for the operators that bindings define.
+  // The very tensor that steps read, on the host or else in the provider's memory.
+  virtual Result<Value> ShareConstant(ValueId id, bool on_host) = 0;
+  virtual Site site() const = 0;
 };
 
 // Owns a task's state.

@@ -19,6 +19,24 @@ OpenDevices& TheOpenDevices() {
   return *devices;
 }
 
+// An allocator that does not know the device's streams, on which work may still use what is freed.
+class LentToDevice final : public Allocator {
+ public:
+  LentToDevice(std::shared_ptr<Allocator> source, std::shared_ptr<Device> device)
+      : source_(std::move(source)), device_(std::move(device)) {}
+
+  const Location& location() const override { return device_->location(); }
+  Result<void*> Allocate(size_t size) override { return source_->Allocate(size); }
+  void Free(void* address) noexcept override {
+    static_cast<void>(device_->SynchronizeAll());
+    source_->Free(address);
+  }
+
+ private:
+  std::shared_ptr<Allocator> source_;
+  std::shared_ptr<Device> device_;
+};
+
 }  // namespace
 
 Device::Device(std::shared_ptr<const Provider> provider)
@@ -126,8 +144,18 @@ Status Device::Replay(void* stream, void* recording) const {
 
 MemoryId Memories::Add(std::shared_ptr<Device> device) {
   if (const Result<MemoryId> known = Find(device->location()); known.ok()) return *known;
+  allocators_.push_back(device);
   devices_.push_back(std::move(device));
   return devices_.size();
+}
+
+void Memories::Use(std::shared_ptr<Allocator> allocator) {
+  const Result<MemoryId> memory = Find(allocator->location());
+  if (!memory.ok()) return;
+  if (*memory != kHostMemory) {
+    allocator = std::make_shared<LentToDevice>(std::move(allocator), devices_[*memory - 1]);
+  }
+  allocators_[*memory] = std::move(allocator);
 }
 
 Result<MemoryId> Memories::Find(const Location& wanted) const {

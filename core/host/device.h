@@ -67,12 +67,13 @@ class Memories {
   // The number of the device's memory. Of devices that share one, the first serves all.
   MemoryId Add(std::shared_ptr<Device> device);
 
+  // Makes the values of runs in its memory come from `allocator`. No such memory is no error.
+  void Use(std::shared_ptr<Allocator> allocator);
+
   size_t size() const { return devices_.size() + 1; }
   bool has_devices() const { return !devices_.empty(); }
   const Device& device(MemoryId memory) const { return *devices_[memory - 1]; }
-  std::shared_ptr<Allocator> allocator(MemoryId memory) const {
-    return memory == kHostMemory ? HostAllocator() : devices_[memory - 1];
-  }
+  const std::shared_ptr<Allocator>& allocator(MemoryId memory) const { return allocators_[memory]; }
   const Location& location(MemoryId memory) const {
     return memory == kHostMemory ? Location::Host() : device(memory).location();
   }
@@ -81,6 +82,7 @@ class Memories {
 
  private:
   std::vector<std::shared_ptr<Device>> devices_;
+  std::vector<std::shared_ptr<Allocator>> allocators_{HostAllocator()};
 };
 
 }  // namespace tenon::core

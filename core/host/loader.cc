@@ -138,6 +138,9 @@ Status CheckTable(const TenonPlugin* plugin) {
   if (const TenonProviderFactory* factory = plugin->provider) {
     TENON_CHECK(CheckStruct(factory));
     if (!factory->list_devices || !factory->create) return Misuse("the provider lacks a function");
+    if (!factory->get_current_device != !factory->set_current_device) {
+      return Misuse("the provider has one of the functions for the current device, but not both");
+    }
     TENON_CHECK(CheckOptions(*factory));
   }
   TENON_CHECK(
@@ -148,6 +151,11 @@ Status CheckTable(const TenonPlugin* plugin) {
                           [](const TenonKernel& k) { return k.provider && k.compile; }));
   }
   return {};
+}
+
+Status ProviderOfOnnxRuntime() {
+  return Unavailable(
+      "it is not a Tenon plugin, but a provider of ONNX Runtime's: use Tenon's for that backend");
 }
 
 // A file whose entry point has been called.
@@ -174,12 +182,7 @@ Result<Library*> OpenLibrary(const std::string& path) {
         "it was overwritten after this process had opened it: restart the process. To replace a "
         "plugin that is in use, remove the old file first");
   }
-  // By name, since those libraries do not load outside of ONNX Runtime.
-  if (path.substr(path.rfind('/') + 1).starts_with("libonnxruntime_providers_")) {
-    return Unavailable(
-        "it is not a Tenon plugin, but a provider of ONNX Runtime's: use Tenon's for that backend");
-  }
-  TENON_CHECK(CheckElfFile(path, facts.st_size));
+  TENON_CHECK(CheckLibraryFile(path));
   Log(TENON_LOG_VERBOSE, path, "loading it and running its constructors");
   // Bound now, so that a missing symbol is an error here and not a crash in the middle of a run.
   namespace mode = boost::dll::load_mode;
@@ -190,12 +193,22 @@ Result<Library*> OpenLibrary(const std::string& path) {
     return Unavailable("cannot load it: {}", cause != nullptr ? cause : error.message());
   }
   if (!handle.has(kEntryPoint)) {
+    if (handle.has("CreateEpFactories")) return ProviderOfOnnxRuntime();
     return Unavailable("it is not a Tenon plugin: it does not export {}", kEntryPoint);
   }
   return &never_unloaded.emplace_back(Library{path, facts, std::move(handle)});
 }
 
 }  // namespace
+
+Status CheckLibraryFile(const std::string& path) {
+  // By name, since those libraries do not load outside of ONNX Runtime.
+  if (path.substr(path.rfind('/') + 1).starts_with("libonnxruntime_providers_")) {
+    return ProviderOfOnnxRuntime();
+  }
+  TENON_TRY(const struct stat facts, StatFile(path));
+  return CheckElfFile(path, facts.st_size);
+}
 
 Result<const TenonPlugin*> EnterPlugin(TenonEntryPoint* entry) {
   const TenonPlugin* plugin = nullptr;

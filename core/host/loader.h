@@ -8,6 +8,9 @@
 
 namespace tenon::core {
 
+// Finds what would make loading a shared library crash, or fail with a misleading message.
+Status CheckLibraryFile(const std::string& path);
+
 // Calls the entry point and checks the table, so that its users need not.
 Result<const TenonPlugin*> EnterPlugin(TenonEntryPoint* entry);
 

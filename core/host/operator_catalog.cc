@@ -88,7 +88,10 @@ std::string CommonProviders(const TenonOperator& a, const TenonOperator& b) {
 
 }  // namespace
 
-PluginOperators::PluginOperators(const std::vector<std::shared_ptr<const Provider>>& providers) {
+PluginOperators::PluginOperators(const Providers& providers,
+                                 std::span<const TenonPlugin* const> own_libraries)
+    : own_libraries_(own_libraries) {
+  for (const TenonPlugin* library : own_libraries) Add(*library);
   for (const auto& provider : providers) Add(provider->plugin());
 }
 
@@ -125,7 +128,7 @@ void PluginOperators::WarnOfRivals(std::span<const Definition> definitions) {
     const auto& [op, loser] = definitions[later];
     for (const auto& [rival, winner] : definitions.first(later)) {
       const std::string providers = CommonProviders(*rival, *op);
-      if (providers.empty() || !warned_of_.insert(op).second) continue;
+      if (winner == loser || providers.empty() || !warned_of_.insert(op).second) continue;
       Log(TENON_LOG_WARNING, "operators",
           Format("the libraries \"{}\" and \"{}\" both define {} (version {}) for {}; \"{}\" is "
                  "used, since it comes first in the search order. Remove the one that you do not "
@@ -146,7 +149,13 @@ std::optional<int32_t> PluginOperators::Find(const std::string& domain, const st
 }
 
 Result<std::vector<Type>> PluginOperators::Infer(const Graph& graph, const Node& node) {
-  return InferWith(*Definitions(node.domain, node.op_type, node.version)[0].op, graph, node);
+  const std::vector<Definition> definitions = Definitions(node.domain, node.op_type, node.version);
+  Result<std::vector<Type>> first = InferWith(*definitions[0].op, graph, node);
+  for (const auto& [op, plugin] : std::span(definitions).subspan(1)) {
+    if (first.ok() || plugin != definitions[0].plugin) break;
+    if (auto types = InferWith(*op, graph, node); types.ok()) return types;
+  }
+  return first;
 }
 
 Result<const TenonKernel*> PluginOperators::FindKernel(const Graph& graph, const Node& node,
@@ -154,13 +163,24 @@ Result<const TenonKernel*> PluginOperators::FindKernel(const Graph& graph, const
   const std::vector<Definition> definitions = Definitions(node.domain, node.op_type, node.version);
   // Find is never asked about an operator that ONNX defines.
   WarnOfRivals(definitions);
+  const TenonPlugin* refuser = nullptr;
+  Status refusal;
   for (const auto& [op, plugin] : definitions) {
     const TenonKernel* kernel = KernelFor(*op, provider);
-    if (kernel == nullptr) continue;
-    TENON_CHECK(CheckAgreement(*op, graph, node).In("library \"{}\"", plugin->name));
-    return kernel;
+    if (kernel == nullptr || (refuser != nullptr && plugin != refuser)) continue;
+    const Status agreement = CheckAgreement(*op, graph, node);
+    if (agreement.ok()) return kernel;
+    if (refuser == nullptr) refusal = agreement.In("library \"{}\"", plugin->name);
+    refuser = plugin;
   }
+  if (refuser != nullptr) return refusal;
   return nullptr;
+}
+
+bool PluginOperators::IsOwn(const Node& node) const {
+  if (own_libraries_.empty()) return false;
+  const std::vector<Definition> definitions = Definitions(node.domain, node.op_type, node.version);
+  return !definitions.empty() && std::ranges::count(own_libraries_, definitions[0].plugin) > 0;
 }
 
 std::string_view PluginOperators::LibraryOf(const TenonKernel* kernel) const {

@@ -11,9 +11,9 @@
 
 namespace tenon::core {
 
-// Looks in the session's providers first, and then in the operator libraries, in their search
-// order. Those are opened only if the providers lack what is sought, so a model of standard
-// operators opens none.
+// Looks in the session's own libraries and in its providers first, and then in the operator
+// libraries, in their search order. Those are opened only if the providers lack what is sought, so
+// a model of standard operators opens none.
 //
 // A node gets the newest version that its opset allows, from whichever plugin. Of the plugins that
 // have that version, the first gives the output types, and each provider gets the first kernel for
@@ -21,7 +21,9 @@ namespace tenon::core {
 // provider, one warning says which is used.
 class PluginOperators final : public OperatorCatalog {
  public:
-  explicit PluginOperators(const std::vector<std::shared_ptr<const Provider>>& providers);
+  // Borrows `own_libraries`.
+  explicit PluginOperators(const Providers& providers,
+                           std::span<const TenonPlugin* const> own_libraries = {});
 
   std::optional<int32_t> Find(const std::string& domain, const std::string& op_type,
                               int64_t opset) override;
@@ -32,7 +34,9 @@ class PluginOperators final : public OperatorCatalog {
   // other output types than the graph has, the result is a failure with the reason for the refusal.
   Result<const TenonKernel*> FindKernel(const Graph& graph, const Node& node,
                                         const std::string& provider);
-  // The name of the plugin that supplies a result of FindKernel. Valid for the life of the process.
+  // Whether one of the session's own libraries defines it. Their kernels go before a provider's.
+  bool IsOwn(const Node& node) const;
+  // The name of the plugin that supplies a result of FindKernel.
   std::string_view LibraryOf(const TenonKernel* kernel) const;
 
   // Returns whether that added any.
@@ -51,6 +55,7 @@ class PluginOperators final : public OperatorCatalog {
                                       int64_t opset) const;
   void WarnOfRivals(std::span<const Definition> definitions);
 
+  std::span<const TenonPlugin* const> own_libraries_;
   std::multimap<std::string, Definition> by_name_;
   std::set<const TenonPlugin*> plugins_;
   std::set<const TenonOperator*> warned_of_;

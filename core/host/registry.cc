@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "host/calls.h"
 #include "host/loader.h"
+#include "host/struct_sizes.h"
 
 namespace tenon::core {
 namespace {
@@ -22,6 +23,7 @@ const std::string& core_folder = *new std::string(CoreFolder());
 
 struct Candidate : PluginFile {
   const TenonPlugin* plugin = nullptr;  // Set if it was registered.
+  size_t registration_count = 1;
 };
 
 // Reads libtenon_<name>.so and libtenon_ops_<name>.so.
@@ -106,8 +108,9 @@ class Registry {
 
   void Register(const TenonPlugin* plugin, const std::string& path) {
     const Candidate candidate = CandidateOf(plugin, path);
+    const auto known = std::ranges::find(registered_, plugin, &Candidate::plugin);
+    if (known != registered_.end()) return static_cast<void>(++known->registration_count);
     for (const Candidate& earlier : registered_) {
-      if (earlier.plugin == plugin) return;
       if (!AreRivals(earlier, candidate)) continue;
       Log(TENON_LOG_WARNING, path,
           Format("it is not used: a plugin named \"{}\" was registered before it, from {}",
@@ -115,6 +118,11 @@ class Registry {
       break;
     }
     registered_.push_back(candidate);
+  }
+
+  void Unregister(const TenonPlugin* plugin) {
+    const auto known = std::ranges::find(registered_, plugin, &Candidate::plugin);
+    if (known != registered_.end() && --known->registration_count == 0) registered_.erase(known);
   }
 
   // In order of precedence. Folders are read anew, so that installing needs no restart.
@@ -155,16 +163,26 @@ class Registry {
   std::map<std::string, const TenonPlugin*> open_;  // The files in the folders that work, by path.
 };
 
-Status ListDevices(const TenonProviderFactory& factory, std::vector<std::string>& devices) {
+Status AddDevice(const TenonDeviceInfo* device, plugin::DeviceList& devices) {
+  TENON_CHECK(CheckStruct(device));
+  const auto text = [](const char* given) { return given != nullptr ? given : ""; };
+  devices.push_back({text(device->description), device->kind, device->vendor,
+                     text(device->option_name), text(device->option_value),
+                     LowerCase(text(device->memory_name)), device->memory_index});
+  return {};
+}
+
+Status ListDevices(const TenonProviderFactory& factory, plugin::DeviceList& devices) {
   struct List {
-    std::vector<std::string>& devices;
+    plugin::DeviceList& devices;
     Status status;
   } list{devices};
-  const auto add = [](void* state, const char* description) {
+  const auto add = [](void* state, const TenonDeviceInfo* device) {
+    auto& [found, status] = *static_cast<List*>(state);
     try {
-      static_cast<List*>(state)->devices.emplace_back(description != nullptr ? description : "");
+      if (status.ok()) status = AddDevice(device, found);
     } catch (...) {
-      static_cast<List*>(state)->status = StatusFromException();
+      status = StatusFromException();
     }
   };
   TENON_CHECK(FromError(factory.list_devices(factory.state, add, &list)));
@@ -206,12 +224,14 @@ std::string CanonicalProviderName(std::string_view name) {
   return lower;
 }
 
-Status RegisterPluginFile(const std::string& path) {
+Result<const TenonPlugin*> RegisterPluginFile(const std::string& path) {
   const auto registry = Registry::Lock();
   TENON_TRY(const TenonPlugin* plugin, LoadPlugin(Absolute(path)).In("plugin \"{}\"", path));
   registry->Register(plugin, Absolute(path));
-  return {};
+  return plugin;
 }
+
+void UnregisterPlugin(const TenonPlugin* plugin) { Registry::Lock()->Unregister(plugin); }
 
 Status RegisterPlugin(TenonEntryPoint* entry) {
   const auto registry = Registry::Lock();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/plugin.h>
+#include <tenon/plugin/provider.h>
 #include <tenon/plugin/result.h>
 
 #include <span>
@@ -30,7 +31,7 @@ struct PluginReport {
   std::string path;
   bool available = false;
   std::string reason;  // Why it is not available.
-  std::vector<std::string> devices;
+  plugin::DeviceList devices;
   std::vector<OperatorReport> operators;
   std::span<const TenonOption* const> options;  // The plugin's own table.
 };
@@ -39,7 +40,9 @@ struct PluginReport {
 std::string CanonicalProviderName(std::string_view name);
 
 // Opens a plugin's file now. Of plugins with one name, the first registered wins over any found.
-Status RegisterPluginFile(const std::string& path);
+Result<const TenonPlugin*> RegisterPluginFile(const std::string& path);
+// Undoes one registration. Sessions that use the plugin go on.
+void UnregisterPlugin(const TenonPlugin* plugin);
 // The same for a plugin that is linked into the process.
 Status RegisterPlugin(TenonEntryPoint* entry);
 // Adds a folder to search after those in TENON_PLUGIN_PATH and before the core's own.

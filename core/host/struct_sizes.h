@@ -22,6 +22,7 @@ inline Status CheckStructSize(const char* name, const size_t* size, size_t first
   }
 
 TENON_FIRST_VERSION_ENDS_WITH(TenonDevice, release_recording)
+TENON_FIRST_VERSION_ENDS_WITH(TenonDeviceInfo, memory_index)
 TENON_FIRST_VERSION_ENDS_WITH(TenonKernel, compile)
 TENON_FIRST_VERSION_ENDS_WITH(TenonOperator, kernels)
 TENON_FIRST_VERSION_ENDS_WITH(TenonOperatorSupport, element_types)
@@ -29,7 +30,7 @@ TENON_FIRST_VERSION_ENDS_WITH(TenonOption, alias)
 TENON_FIRST_VERSION_ENDS_WITH(TenonPacking, fill)
 TENON_FIRST_VERSION_ENDS_WITH(TenonPlugin, operators)
 TENON_FIRST_VERSION_ENDS_WITH(TenonProvider, release)
-TENON_FIRST_VERSION_ENDS_WITH(TenonProviderFactory, list_operators)
+TENON_FIRST_VERSION_ENDS_WITH(TenonProviderFactory, set_current_device)
 TENON_FIRST_VERSION_ENDS_WITH(TenonStep, release_frame_state)
 TENON_FIRST_VERSION_ENDS_WITH(TenonTask, scratch_size)
 TENON_FIRST_VERSION_ENDS_WITH(TenonType, item)

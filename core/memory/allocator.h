@@ -18,6 +18,8 @@ class Allocator {
   // Never null, even for size 0. Tenon's own allocators align to TENON_ALIGNMENT.
   virtual Result<void*> Allocate(size_t size) = 0;
   virtual void Free(void* address) noexcept = 0;
+  // Gives back what it holds for later use.
+  virtual void Shrink() {}
 };
 
 const std::shared_ptr<Allocator>& HostAllocator();

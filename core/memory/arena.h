@@ -10,7 +10,9 @@ namespace tenon::core {
 // Grows on demand, and gives its memory back once runs have long needed far less. For one thread.
 class Arena {
  public:
-  explicit Arena(std::shared_ptr<Allocator> allocator) : allocator_(std::move(allocator)) {}
+  // Unless it `is_kept`, its memory goes back to the allocator after every run.
+  explicit Arena(std::shared_ptr<Allocator> allocator, bool is_kept = true)
+      : allocator_(std::move(allocator)), is_kept_(is_kept) {}
 
   // The content is lost when it grows. On a device it is null until something is needed.
   Result<std::byte*> Reserve(size_t size) {
@@ -28,7 +30,7 @@ class Arena {
     const bool oversized = buffer_.size() > kAlwaysKept && needed_in_run_ < buffer_.size() / 4;
     oversized_runs_ = oversized ? oversized_runs_ + 1 : 0;
     needed_in_run_ = 0;
-    if (oversized_runs_ == kPatience) buffer_ = {};
+    if (oversized_runs_ == kPatience || !is_kept_) buffer_ = {};
   }
 
  private:
@@ -36,6 +38,7 @@ class Arena {
   static constexpr int kPatience = 16;
 
   std::shared_ptr<Allocator> allocator_;
+  bool is_kept_;
   Buffer buffer_;
   size_t needed_in_run_ = 0;
   int oversized_runs_ = 0;

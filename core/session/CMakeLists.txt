@@ -1,5 +1,6 @@
 add_library(tenon_core STATIC
   assembler.cc
+  build.cc
   compiler.cc
   control_flow.cc
   explanation.cc
@@ -16,5 +17,6 @@ add_library(tenon_core STATIC
   signature.cc
   stage.cc
   step_run.cc
-  streams.cc)
+  streams.cc
+  waves.cc)
 target_link_libraries(tenon_core PUBLIC tenon_core_host PRIVATE tenon_options)

@@ -6,12 +6,13 @@
 #include "host/calls.h"
 #include "host/value_view.h"
 #include "session/streams.h"
+#include "session/waves.h"
 
 namespace tenon::core {
 namespace {
 
 // The sources are in memory only while they are packed.
-Result<Buffer> Fill(const TenonPacking& packing, std::span<const SharedParts::Source> sources) {
+Result<Value> Fill(const TenonPacking& packing, std::span<const SharedParts::Source> sources) {
   std::vector<std::unique_ptr<ValueView>> views;
   std::vector<const TenonValue*> pointers(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -19,35 +20,32 @@ Result<Buffer> Fill(const TenonPacking& packing, std::span<const SharedParts::So
     TENON_TRY(Value source, sources[i]->Load());
     pointers[i] = views.emplace_back(std::make_unique<ValueView>(std::move(source)))->abi();
   }
-  TENON_TRY(Buffer buffer, Buffer::Allocate(packing.size));
-  TENON_CHECK(FromError(packing.fill(packing.state, pointers.data(), buffer.data())));
-  return buffer;
+  const int64_t size[] = {static_cast<int64_t>(packing.size)};
+  TENON_TRY(Value bytes, Value::Allocate(ElementType::kUint8, size));
+  TENON_CHECK(FromError(packing.fill(packing.state, pointers.data(), bytes.data())));
+  return bytes;
 }
 
-Result<Buffer> Upload(Buffer buffer, const Memories& memories, MemoryId memory) {
-  if (memory == kHostMemory) return buffer;
-  TENON_TRY(Buffer copy, Buffer::Allocate(buffer.size(), memories.allocator(memory)));
-  Streams streams(memories);
-  TENON_CHECK(streams.Copy(memory, copy.data(), kHostMemory, buffer.data(), buffer.size()));
-  TENON_CHECK(streams.Drain());
-  return copy;
-}
-
-Result<Value> Load(const Constant& constant, const Memories& memories, MemoryId memory) {
-  TENON_TRY(const Value tensor, constant.Load());
-  Streams streams(memories);
-  TENON_TRY(Value placed, streams.Bring(tensor, memory));
+// Puts a weight where it will stay.
+Result<Value> Settle(Value weight, const SharedParts& shared, MemoryId memory) {
+  if (memory == kHostMemory) {
+    return shared.execution.weights ? shared.execution.weights->Share(std::move(weight)) : weight;
+  }
+  Streams streams(shared.memories);
+  TENON_TRY(Value placed, streams.Bring(weight, memory));
   TENON_CHECK(streams.Drain());
   return placed;
 }
 
 }  // namespace
 
-SharedParts::SharedParts(Providers all) : providers(std::move(all)) {
+SharedParts::SharedParts(Providers all, const Execution& settings)
+    : providers(std::move(all)), execution(settings) {
   for (const auto& provider : providers) {
     const bool has_device = provider->table().device != nullptr;
     memory_of_provider.push_back(has_device ? memories.Add(Device::Open(provider)) : kHostMemory);
   }
+  for (const auto& allocator : execution.allocators) memories.Use(allocator);
 }
 
 Assembler::Assembler(const Graph& graph, SharedParts& shared) : graph_(graph), shared_(shared) {
@@ -66,6 +64,15 @@ Assembler::Assembler(const Graph& graph, SharedParts& shared) : graph_(graph), s
 
 const Constant* Assembler::ConstantOf(ValueId value) const {
   return value < constants_.size() ? constants_[value].get() : nullptr;
+}
+
+Result<Value> Assembler::LoadConstant(ValueId value, MemoryId memory) {
+  Value& loaded = shared_.loaded[{constants_[value], memory}];
+  if (loaded.is_none()) {
+    TENON_TRY(Value tensor, constants_[value]->Load());
+    TENON_TRY(loaded, Settle(std::move(tensor), shared_, memory));
+  }
+  return loaded;
 }
 
 ValueId Assembler::AddValue(ElementType type) {
@@ -165,12 +172,11 @@ Result<const void*> Assembler::Pack(const TenonPacking& packing, const void* aut
     sources.push_back(id != kNoValue ? constants_[id] : nullptr);
   }
   auto& packed = shared_.packed[{author, memory, packing.size, packing.layout_key, sources}];
-  if (packed == nullptr) {
-    TENON_TRY(Buffer buffer, Fill(packing, sources));
-    TENON_TRY(buffer, Upload(std::move(buffer), shared_.memories, memory));
-    packed = std::make_shared<Buffer>(std::move(buffer));
+  if (packed.is_none()) {
+    TENON_TRY(Value bytes, Fill(packing, sources));
+    TENON_TRY(packed, Settle(std::move(bytes), shared_, memory));
   }
-  return program_.packed_weights.emplace_back(packed)->data();
+  return program_.packed_weights.emplace_back(packed).data();
 }
 
 // Returns which values the outputs and the remaining steps need.
@@ -242,11 +248,7 @@ Result<Program> Assembler::Finish(std::vector<ValueId> outputs) && {
   const std::vector<bool> needed = DropUnneededSteps();
   for (ValueId value = 0; value < needed.size(); ++value) {
     if (!needed[value] || !constants_[value]) continue;
-    Value& loaded = shared_.loaded[{constants_[value], slot(value).memory}];
-    if (loaded.is_none()) {
-      TENON_TRY(loaded, Load(*constants_[value], shared_.memories, slot(value).memory));
-    }
-    slot(value).constant = loaded;
+    TENON_TRY(slot(value).constant, LoadConstant(value, slot(value).memory));
   }
   for (const auto& [value, floating] : floating_) {
     if (!floating.whereabouts.empty()) slot(value).memory = *floating.whereabouts.rbegin();
@@ -257,6 +259,7 @@ Result<Program> Assembler::Finish(std::vector<ValueId> outputs) && {
     program_.deliveries.push_back(
         {shared_.listing_count++, DescribeCopy(output, WhereaboutsOf(output), kHostMemory)});
   }
+  if (shared_.execution.branch_pool && !shared_.memories.has_devices()) ArrangeInWaves(program_);
   return std::move(program_);
 }
 

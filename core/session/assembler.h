@@ -9,15 +9,17 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "session/execution.h"
 #include "session/program.h"
 
 namespace tenon::core {
 
 // What the programs of a graph and of its bodies have in common.
 struct SharedParts {
-  explicit SharedParts(Providers all);
+  SharedParts(Providers all, const Execution& settings);
 
   const Providers providers;
+  const Execution& execution;
   Memories memories;
   std::vector<MemoryId> memory_of_provider;
   size_t listing_count = 0;
@@ -25,8 +27,7 @@ struct SharedParts {
   // The keys hold constants, so that no other can come to have their addresses.
   using Source = std::shared_ptr<const Constant>;
   // By author, memory, size, layout and sources.
-  std::map<std::tuple<const void*, MemoryId, size_t, std::string, std::vector<Source>>,
-           std::shared_ptr<const Buffer>>
+  std::map<std::tuple<const void*, MemoryId, size_t, std::string, std::vector<Source>>, Value>
       packed;
   std::map<std::pair<Source, MemoryId>, Value> loaded;
 };
@@ -40,10 +41,13 @@ class Assembler {
   // Starts with a slot for each of the graph's values. Borrows both.
   Assembler(const Graph& graph, SharedParts& shared);
 
+  const SharedParts& shared() const { return shared_; }
   MemoryId MemoryOf(int provider) const { return shared_.memory_of_provider[provider]; }
   Slot& slot(ValueId value) { return program_.slots[value]; }
   // Null unless `value`, which may be any number, is a constant.
   const Constant* ConstantOf(ValueId value) const;
+  // Each constant is loaded once for each memory.
+  Result<Value> LoadConstant(ValueId value, MemoryId memory);
 
   ValueId AddValue(ElementType type);
   ValueId AddConstant(Value tensor);

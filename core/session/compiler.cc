@@ -108,8 +108,8 @@ Result<Program> FinishBody(Compilation& body, const Node& node, const Wiring& wi
 
 class Compiler {
  public:
-  Compiler(const Providers& providers, const std::shared_ptr<ThreadPool>& pool, bool optimize)
-      : shared_(providers), pool_(pool), optimize_(optimize) {}
+  Compiler(const Providers& providers, const Execution& execution)
+      : shared_(providers, execution) {}
 
   Result<Program> Compile(const Placement& placement) {
     Compilation main = Begin(placement);
@@ -138,7 +138,7 @@ class Compiler {
         TENON_CHECK(AddControlFlow(placement, first, compilation).In("{}", Label(first)));
       } else {
         const Provider& provider = *shared_.providers[partition.owner.provider];
-        const Status status = CompilePartition(compilation, partition, provider, *pool_, optimize_);
+        const Status status = CompilePartition(compilation, partition);
         if (status.ok()) continue;
         if (partition.owner.kernel != nullptr) return status.In("{}", Label(first));
         if (partitions.size() == 1) return status.In("provider \"{}\"", provider.name());
@@ -176,7 +176,7 @@ class Compiler {
     for (size_t i = 0; i < placed.size(); ++i) {
       ExpectOperands(compiled[i], node, wiring, step, outer.assembler);
       TENON_TRY(Program program, FinishBody(compiled[i], node, wiring, results));
-      bodies.emplace_back(placed[i].name, placed[i].graph, std::move(program), pool_);
+      bodies.emplace_back(placed[i].name, placed[i].graph, std::move(program), shared_.execution);
     }
     step.listing.info.name = node.op_type;
     step.listing.info.kind = "control";
@@ -195,15 +195,13 @@ class Compiler {
   }
 
   SharedParts shared_;
-  const std::shared_ptr<ThreadPool>& pool_;
-  const bool optimize_;
 };
 
 }  // namespace
 
 Result<Program> Compile(const Placement& placement, const Providers& providers,
-                        const std::shared_ptr<ThreadPool>& pool, bool optimize) {
-  return Compiler(providers, pool, optimize).Compile(placement);
+                        const Execution& execution) {
+  return Compiler(providers, execution).Compile(placement);
 }
 
 }  // namespace tenon::core

@@ -1,7 +1,7 @@
 // From a placed graph to a program.
 #pragma once
 
-#include "base/thread_pool.h"
+#include "session/execution.h"
 #include "session/placement.h"
 #include "session/program.h"
 
@@ -9,6 +9,6 @@ namespace tenon::core {
 
 // Has each provider compile its partitions into steps, in the bodies of control flow too.
 Result<Program> Compile(const Placement& placement, const Providers& providers,
-                        const std::shared_ptr<ThreadPool>& pool, bool optimize);
+                        const Execution& execution);
 
 }  // namespace tenon::core

@@ -295,10 +295,9 @@ Result<Operator> OperatorOf(const Node& node) {
 
 }  // namespace
 
-Body::Body(std::string attribute, const Graph& graph, Program program,
-           std::shared_ptr<ThreadPool> pool)
+Body::Body(std::string attribute, const Graph& graph, Program program, const Execution& execution)
     : name(std::move(attribute)),
-      executable(std::make_unique<Executable>(std::move(program), std::move(pool))) {
+      executable(std::make_unique<Executable>(std::move(program), execution)) {
   for (size_t i = 0; i < graph.captures.size(); ++i) {
     if (graph.captures[i] != kNoValue) captures.push_back(i);
   }

@@ -12,8 +12,7 @@ namespace tenon::core {
 
 // A compiled subgraph, with what must be remembered of the graph.
 struct Body {
-  Body(std::string attribute, const Graph& graph, Program program,
-       std::shared_ptr<ThreadPool> pool);
+  Body(std::string attribute, const Graph& graph, Program program, const Execution& execution);
 
   std::string name;
   std::unique_ptr<const Executable> executable;

@@ -29,7 +29,8 @@ Frame::Frame(const Executable& executable, Streams* holders)
       offered_(program_.slots.size()),
       owned_(program_.slots.size()) {
   for (MemoryId memory = 0; memory < program_.memories.size(); ++memory) {
-    arenas_.emplace_back(program_.memories.allocator(memory));
+    arenas_.emplace_back(program_.memories.allocator(memory),
+                         memory != kHostMemory || executable.execution.keeps_host_arena);
   }
   for (const Port& port : program_.ports) {
     const auto input = std::ranges::find(program_.inputs, port.source);
@@ -168,8 +169,8 @@ Status Frame::ChoosePlan(size_t index) {
   if (plan != nullptr && own_streams_ == nullptr) TENON_CHECK(streams_.Drain());
   plan = executable_.plans[index].Find(key_);
   if (plan != nullptr) return {};
-  TENON_TRY(plan, MakePlan(program_, stage, bound_, executable_.pool->thread_count()));
-  executable_.plans[index].Add(plan);
+  TENON_TRY(plan, MakePlan(program_, stage, bound_, executable_.execution.pool->thread_count()));
+  if (executable_.execution.keeps_plans) executable_.plans[index].Add(plan);
   return {};
 }
 
@@ -207,6 +208,7 @@ Status Frame::PlaceValues(const Stage& stage, StageState& state) {
 Status Frame::RunStretch(const Stage& stage, StageState& state, size_t index,
                          const RunOptions& options) {
   const Stage::Stretch& stretch = stage.stretches[index];
+  if (!stretch.wave.empty()) return RunWave(stage, state, stretch.wave, options);
   if (stretch.recorder == kHostMemory || options.observer != nullptr) {
     return RunSteps(stage, state, stretch, options);
   }
@@ -230,6 +232,18 @@ Status Frame::RunStretch(const Stage& stage, StageState& state, size_t index,
   TENON_CHECK(options.CheckNotTerminated());
   TENON_TRY(void* const stream, streams_.Use(stretch.recorder));
   return device.Replay(stream, entry->recording.get());
+}
+
+// Strands fill different slots and steps' states. They share nothing else that changes, since a
+// program with waves has no device.
+Status Frame::RunWave(const Stage& stage, const StageState& state, const Wave& wave,
+                      const RunOptions& options) {
+  const LogScope* const callers_log = LogScope::Current();
+  return executable_.execution.branch_pool->ForEach(wave.size() - 1, [&](size_t strand) {
+    std::optional<LogScope> log;
+    if (callers_log != nullptr) log.emplace(callers_log->settings(), callers_log->threshold());
+    return RunSteps(stage, state, {wave[strand], wave[strand + 1], kHostMemory}, options);
+  });
 }
 
 Status Frame::RunSteps(const Stage& stage, const StageState& state, const Stage::Stretch& stretch,

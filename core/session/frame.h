@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "base/thread_pool.h"
 #include "host/value_view.h"
 #include "memory/arena.h"
+#include "session/execution.h"
 #include "session/plan.h"
 #include "session/recordings.h"
 #include "session/run_options.h"
@@ -17,13 +17,13 @@ namespace tenon::core {
 
 // What the frames of one program share.
 struct Executable {
-  Executable(Program compiled, std::shared_ptr<ThreadPool> threads)
-      : pool(std::move(threads)),
+  Executable(Program compiled, Execution settings)
+      : execution(std::move(settings)),
         program(std::move(compiled)),
         stages(SplitIntoStages(program)),
         plans(stages.size()) {}
 
-  const std::shared_ptr<ThreadPool> pool;
+  const Execution execution;
   const Program program;
   const std::vector<Stage> stages;
   mutable std::vector<PlanCache> plans;  // For each stage.
@@ -97,6 +97,8 @@ class Frame {
   Status ChoosePlan(size_t index);
   Status PlaceValues(const Stage& stage, StageState& state);
   Status RunStretch(const Stage& stage, StageState& state, size_t index, const RunOptions& options);
+  Status RunWave(const Stage& stage, const StageState& state, const Wave& wave,
+                 const RunOptions& options);
   // With a `recording_stream`, their work goes there in place of the frame's own stream.
   Status RunSteps(const Stage& stage, const StageState& state, const Stage::Stretch& stretch,
                   const RunOptions& options, void* recording_stream = nullptr);

@@ -12,12 +12,12 @@ namespace {
 // The host's side of one call to compile.
 class PartitionBuilder final : public CompileCall {
  public:
-  PartitionBuilder(Compilation& compilation, const Partition& partition, const Provider& provider)
+  PartitionBuilder(Compilation& compilation, const Partition& partition)
       : compilation_(compilation),
         view_(compilation.view),
         assembler_(compilation.assembler),
         partition_(partition),
-        provider_(provider),
+        provider_(*assembler_.shared().providers[partition.owner.provider]),
         memory_(assembler_.MemoryOf(partition.owner.provider)),
         filled_(partition.subgraph.inputs.begin(), partition.subgraph.inputs.end()) {
     for (const Node* node : partition.subgraph.nodes) {
@@ -25,8 +25,11 @@ class PartitionBuilder final : public CompileCall {
     }
   }
 
-  Status Build(ThreadPool& threads, bool may_optimize) {
-    static_cast<TenonBuilder&>(*this) = {sizeof(TenonBuilder), &threads, may_optimize ? 1 : 0};
+  Status Build() {
+    const Execution& execution = assembler_.shared().execution;
+    static_cast<TenonBuilder&>(*this) = {sizeof(TenonBuilder), execution.pool.get(),
+                                         execution.optimize ? 1 : 0,
+                                         execution.deterministic ? 1 : 0};
     const Subgraph& subgraph = partition_.subgraph;
     const TenonKernel* kernel = partition_.owner.kernel;
     const TenonProvider& table = provider_.table();
@@ -86,6 +89,20 @@ class PartitionBuilder final : public CompileCall {
     TENON_CHECK(WireOutputs(abi, step).In("{}", step.label));
     assembler_.AddStep(std::move(step));
     return {};
+  }
+
+  Result<Value> ShareConstant(ValueId id, bool on_host) override {
+    if (!assembler_.ConstantOf(id)) return Misuse("value {} cannot be read: it is no constant", id);
+    return assembler_.LoadConstant(
+        id, on_host || !assembler_.slot(id).holds_numbers() ? kHostMemory : memory_);
+  }
+
+  Site site() const override {
+    const SharedParts& shared = assembler_.shared();
+    return {{shared.providers.begin() + partition_.owner.provider, shared.providers.end()},
+            shared.memories,
+            memory_,
+            shared.execution};
   }
 
  private:
@@ -151,9 +168,8 @@ class PartitionBuilder final : public CompileCall {
 
 }  // namespace
 
-Status CompilePartition(Compilation& compilation, const Partition& partition,
-                        const Provider& provider, ThreadPool& pool, bool optimize) {
-  return PartitionBuilder(compilation, partition, provider).Build(pool, optimize);
+Status CompilePartition(Compilation& compilation, const Partition& partition) {
+  return PartitionBuilder(compilation, partition).Build();
 }
 
 }  // namespace tenon::core

@@ -1,7 +1,6 @@
 // Has a provider compile one partition.
 #pragma once
 
-#include "base/thread_pool.h"
 #include "session/assembler.h"
 #include "session/partitioner.h"
 
@@ -18,7 +17,6 @@ struct Compilation {
 };
 
 // Adds the steps to the assembler. It holds the plugin to the partition's wiring.
-Status CompilePartition(Compilation& compilation, const Partition& partition,
-                        const Provider& provider, ThreadPool& pool, bool optimize);
+Status CompilePartition(Compilation& compilation, const Partition& partition);
 
 }  // namespace tenon::core

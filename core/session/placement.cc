@@ -73,6 +73,7 @@ class Assigner {
       if (IsShapeValue(node) || IsControlFlow(node)) owners_[i].provider = Owner::kCore;
     }
     for (int provider = 0; provider < std::ssize(providers_) && AnyLeft(); ++provider) {
+      AssignKernels(provider, /*only_own=*/true);
       TENON_CHECK(Offer(provider).In("provider \"{}\"", providers_[provider]->name()));
       AssignKernels(provider);
     }
@@ -144,9 +145,9 @@ class Assigner {
     return {};
   }
 
-  void AssignKernels(int provider) {
+  void AssignKernels(int provider, bool only_own = false) {
     for (size_t i = 0; i < owners_.size(); ++i) {
-      if (!MayOffer(i, provider)) continue;
+      if ((only_own && !operators_.IsOwn(graph_.nodes[i])) || !MayOffer(i, provider)) continue;
       const std::string& name = providers_[provider]->name();
       const auto kernel = operators_.FindKernel(graph_, graph_.nodes[i], name);
       if (!kernel.ok()) {

@@ -63,7 +63,11 @@ class Planner final : public PrepareCall {
     if (input >= sources.size() || sources[input] == Stage::kLeftOut) {
       return Misuse("output {} is placed on input {}, which the step lacks", output, input);
     }
-    if (placement == TENON_PLACE_OVERWRITE) offset = 0;
+    if (placement == TENON_PLACE_OVERWRITE) {
+      // Another strand of its wave may be reading the input.
+      if (operands().first_beside != operands().last_beside) return {};
+      offset = 0;
+    }
     if (placement == TENON_PLACE_VIEW) {
       if (is_view_[value]) return Misuse("output {} is made a view twice", output);
       is_view_[value] = true;
@@ -150,7 +154,8 @@ class Planner final : public PrepareCall {
       if (size > size_t{kMaxElements}) {
         return Fail(ErrorCode::kOutOfMemory, "it needs {} bytes of scratch memory", size);
       }
-      buffers_.push_back({BufferUse::kTemporary, step().memory, size, now_, now_});
+      buffers_.push_back({BufferUse::kTemporary, step().memory, size, operands().first_beside,
+                          operands().last_beside});
     }
     return {};
   }

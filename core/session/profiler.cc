@@ -54,7 +54,7 @@ Profiler::Profiler(std::shared_ptr<TraceFile> file, const TraceDialect& dialect,
     : file_(std::move(file)), dialect_(dialect) {
   static std::atomic<int64_t> session_count = 0;
   session_member_ = "\"session\":" + std::to_string(session_count++);
-  file_->Append(Head(start, Time::clock::now()) +
+  file_->Append(Head(start, Time::clock::now(), gettid()) +
                 R"("cat":"Session","name":"session_initialization","args":{)" + session_member_ +
                 ",\"model\":" + JsonString(model) +
                 ",\"providers\":" + JsonList(session.providers()) +
@@ -71,20 +71,20 @@ Profiler::Profiler(std::shared_ptr<TraceFile> file, const TraceDialect& dialect,
   }
 }
 
-std::string Profiler::Head(Time start, Time end) const {
+std::string Profiler::Head(Time start, Time end, int thread) const {
   const bool whole = dialect_.whole_microseconds;
   // Rounding both ends, and not the duration, keeps an event within the one around it.
   const auto since_origin = [&](Time time) {
     const int64_t nanoseconds = std::chrono::nanoseconds(time - dialect_.origin).count();
     return whole ? nanoseconds / 1000 * 1000 : nanoseconds;
   };
-  return ",\n{" + Format(R"("ph":"X","pid":{},"tid":{},"ts":{},"dur":{},)", getpid(), gettid(),
+  return ",\n{" + Format(R"("ph":"X","pid":{},"tid":{},"ts":{},"dur":{},)", getpid(), thread,
                          Microseconds(since_origin(start), whole),
                          Microseconds(since_origin(end) - since_origin(start), whole));
 }
 
 void ProfiledRun::OnStep(size_t step, Time start, Time end) {
-  events_.push_back({step, start, end});
+  events_.push_back({step, start, end, gettid()});
   if (events_.size() < kMostBufferedSteps) return;
   for (const Profiler& profiler : profilers_) profiler.file().Append(StepsText(profiler));
   events_.clear();
@@ -96,7 +96,7 @@ void ProfiledRun::Finish(std::string_view tag, const Status& status) {
   if (!tag.empty()) members += ",\"tag\":" + JsonString(tag);
   if (!status.ok()) members += ",\"error\":" + JsonString(status.message());
   for (const Profiler& profiler : profilers_) {
-    profiler.file().Append(StepsText(profiler) + profiler.Head(start_, end) +
+    profiler.file().Append(StepsText(profiler) + profiler.Head(start_, end, gettid()) +
                            R"("cat":"Session","name":"model_run","args":{)" +
                            profiler.session_member_ + members + "}}");
   }
@@ -104,8 +104,8 @@ void ProfiledRun::Finish(std::string_view tag, const Status& status) {
 
 std::string ProfiledRun::StepsText(const Profiler& profiler) const {
   std::string text;
-  for (const auto& [step, start, end] : events_) {
-    text.append(profiler.Head(start, end)).append(profiler.step_tails_[step]);
+  for (const auto& [step, start, end, thread] : events_) {
+    text.append(profiler.Head(start, end, thread)).append(profiler.step_tails_[step]);
   }
   return text;
 }

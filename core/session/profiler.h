@@ -41,8 +41,8 @@ class Profiler {
  private:
   friend class ProfiledRun;
 
-  // Starts an event of the calling thread. Its remaining members and closing brace must follow.
-  std::string Head(Time start, Time end) const;
+  // Starts an event. Its remaining members and closing brace must follow.
+  std::string Head(Time start, Time end, int thread) const;
 
   std::shared_ptr<TraceFile> file_;
   TraceDialect dialect_;
@@ -64,6 +64,7 @@ class ProfiledRun final : public StepObserver {
     size_t step;
     Time start;
     Time end;
+    int thread;
   };
 
   std::string StepsText(const Profiler& profiler) const;

@@ -75,13 +75,18 @@ struct Step {
   void (*release_frame_state)(void* frame_state) = nullptr;
 };
 
+// Strands of steps that run at the same time. Strand i is the steps from entry i up to entry i + 1,
+// which run in order, and depend on no other strand of the wave.
+using Wave = std::vector<size_t>;
+
 // Members are destroyed last to first, which is the order that the ABI promises.
 struct Program {
   Providers providers;
   Memories memories;  // The same for a graph and its bodies.
-  std::vector<std::shared_ptr<const Buffer>> packed_weights;
+  std::vector<Value> packed_weights;
   std::vector<Slot> slots;
   std::vector<Step> steps;          // Each after those that it depends on.
+  std::vector<Wave> waves;          // In order. The other steps run alone.
   std::vector<ValueId> inputs;      // The graph's, then its captures.
   std::vector<Port> ports;          // Of the inputs.
   std::vector<ValueId> outputs;     // Each stays in the memory in which it was made.

@@ -17,7 +17,8 @@ class StepObserver {
   using Time = std::chrono::steady_clock::time_point;
 
   virtual ~StepObserver() = default;
-  // `step` is an index into Session::steps(). Called on the thread of the run.
+  // `step` is an index into Session::steps(). Called on the thread that ran it, but never on
+  // two at once.
   virtual void OnStep(size_t step, Time start, Time end) = 0;
 };
 
@@ -27,6 +28,8 @@ struct RunOptions {
   // Empty, or an entry for each of Session::steps(), to which the run adds that step's time.
   std::span<int64_t> step_nanoseconds;
   StepObserver* observer = nullptr;
+  // Afterwards the session gives back the memory that it keeps for later runs.
+  bool shrinks_memory = false;
 
   Status CheckNotTerminated() const {
     if (terminate == nullptr || !terminate->load(std::memory_order_relaxed)) return {};

@@ -3,82 +3,15 @@
 #include <algorithm>
 #include <mutex>
 
-#include "graph/import.h"
+#include "base/denormals.h"
+#include "base/log.h"
 #include "graph/inner_values.h"
-#include "graph/resolve.h"
-#include "session/compiler.h"
-#include "session/explanation.h"
+#include "session/build.h"
 #include "session/frame.h"
-#include "session/provider_choice.h"
 #include "session/signature.h"
 
 namespace tenon::core {
 namespace {
-
-// Compiles and runs a graph that has no inputs. It shares nothing, so it may be called at any time.
-Result<std::vector<Value>> Evaluate(Graph graph, const Providers& providers,
-                                    const std::shared_ptr<ThreadPool>& pool) {
-  PluginOperators operators(providers);
-  operators.KeepLibrariesClosed();
-  TENON_TRY(const Placement placement, Place(std::move(graph), providers, operators, {}));
-  TENON_TRY(Program program, Compile(placement, providers, pool, /*optimize=*/false));
-  const Executable executable(std::move(program), pool);
-  Frame frame(executable);
-  TENON_CHECK(frame.Execute({}));
-  std::vector<Value> outputs(placement.graph.outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    TENON_TRY(const Value output, frame.streams().Fetch(frame.output(i)));
-    TENON_TRY(outputs[i], output.Retain());
-  }
-  return outputs;
-}
-
-struct Built {
-  Program program;
-  Explanation explanation;
-};
-
-// Takes the model's graph, and adds the extra outputs to its description.
-Result<Built> Build(Model& model, const SessionOptions& options,
-                    const std::shared_ptr<ThreadPool>& pool) {
-  TENON_TRY(const ProviderChoice providers, ChooseProviders(options));
-  PluginOperators operators(providers.all);
-  std::vector<RemovedNode> removed;
-  ResolveOptions resolve{.fixed_dims = options.fixed_dims,
-                         .catalog = &operators,
-                         .simplify = options.optimize,
-                         .allow_newer_opsets = options.allow_newer_opsets,
-                         .removed = &removed};
-  const auto reference = std::ranges::find_if(providers.all, &Provider::is_reference);
-  if (reference != providers.all.end()) {
-    resolve.fold = [&](Graph one_node) {
-      return Evaluate(std::move(one_node), {*reference}, pool);
-    };
-  }
-  TENON_CHECK(AddOutputs(model.graph, options.extra_outputs, resolve, model.info.outputs));
-  TENON_CHECK(Resolve(model.graph, resolve));
-  Result<Placement> placement =
-      Place(std::move(model.graph), providers.offered, operators, resolve);
-  if (!placement.ok()) {
-    const bool is_why = providers.all.size() > providers.offered.size() &&
-                        placement.status().code() == ErrorCode::kNotImplemented;
-    return is_why ? placement.status().In("fallback is forbidden") : std::move(placement).status();
-  }
-  TENON_TRY(Program program, Compile(*placement, providers.offered, pool, options.optimize));
-  Explanation explanation = Explain(*placement, program, operators, removed);
-  CheckExclusions(providers.offered, explanation.nodes);
-  return Built{std::move(program), std::move(explanation)};
-}
-
-void FixDims(std::vector<DeclaredValue>& values, const std::map<std::string, int64_t>& sizes) {
-  for (DeclaredValue& value : values) {
-    if (!value.type.shape) continue;
-    for (DeclaredDim& dim : *value.type.shape) {
-      const auto fixed = sizes.find(dim.name);
-      if (fixed != sizes.end() && !dim.name.empty()) dim = {.size = fixed->second};
-    }
-  }
-}
 
 bool Overlap(const Value& a, const Value& b) {
   const auto start = [](const Value& value) { return reinterpret_cast<uintptr_t>(value.data()); };
@@ -97,6 +30,7 @@ class Timer final : public StepObserver {
   void OnStep(size_t listing, Time start, Time end) override {
     const size_t step = listing < steps_.size() ? steps_[listing] : Explanation::kUnlisted;
     if (step == Explanation::kUnlisted) return;
+    const std::lock_guard lock(mutex_);
     if (!options_.step_nanoseconds.empty()) {
       options_.step_nanoseconds[step] += std::chrono::nanoseconds(end - start).count();
     }
@@ -106,14 +40,15 @@ class Timer final : public StepObserver {
  private:
   const std::vector<size_t>& steps_;
   const RunOptions& options_;
+  std::mutex mutex_;
 };
 
 }  // namespace
 
 struct Session::State {
-  State(ModelInfo model_info, Built built, std::shared_ptr<ThreadPool> pool)
+  State(ModelInfo model_info, Built built, const Execution& execution)
       : info(std::move(model_info)),
-        executable(std::move(built.program), std::move(pool)),
+        executable(std::move(built.program), execution),
         explanation(std::move(built.explanation)) {
     for (const auto& provider : program.providers) providers.push_back(provider->name());
   }
@@ -131,6 +66,16 @@ struct Session::State {
     frame->Clear();
     const std::lock_guard lock(mutex);
     idle_frames.push_back(std::move(frame));
+  }
+
+  void ShrinkMemory() {
+    std::vector<std::unique_ptr<Frame>> dropped;
+    {
+      const std::lock_guard lock(mutex);
+      dropped.swap(idle_frames);
+    }
+    dropped.clear();
+    for (const auto& allocator : executable.execution.allocators) allocator->Shrink();
   }
 
   Status CheckInput(size_t index, const Value& value) const {
@@ -265,21 +210,37 @@ Session::~Session() = default;
 
 Result<std::unique_ptr<Session>> Session::Create(const ModelSource& source,
                                                  const SessionOptions& options) {
-  if (options.thread_count > ThreadPool::kMaxThreads) {
-    return InvalidArgument("thread count: expected at most {}, found {}", ThreadPool::kMaxThreads,
-                           options.thread_count);
-  }
   TENON_TRY(Model model, LoadModel(source));
   TENON_CHECK(ReplaceValues(model.graph, options.replaced_values));
-  auto pool = options.thread_count == 0 ? ThreadPool::Shared()
-                                        : std::make_shared<ThreadPool>(options.thread_count);
-  const std::vector<GraphInput> inputs = model.graph.inputs;
-  TENON_TRY(Built built, Build(model, options, pool));
-  for (auto* list : {&model.info.inputs, &model.info.overridable_inputs, &model.info.outputs}) {
-    FixDims(*list, options.fixed_dims);
-  }
+  TENON_TRY(const ProviderChoice providers, ChooseProviders(options));
+  SessionOptions complete = options;
+  if (!options.execution.pool) complete.execution.pool = ThreadPool::Shared();
+  if (options.execution.weights) options.execution.weights->DropUnused();
+  return Create(std::move(model), providers, complete);
+}
 
-  auto state = std::make_unique<State>(std::move(model.info), std::move(built), std::move(pool));
+Result<std::unique_ptr<Session>> Session::Create(Node node, std::span<const Value> inputs,
+                                                 size_t output_count, const Site& site) {
+  SessionOptions options{.execution = site.execution};
+  options.execution.branch_pool = nullptr;
+  for (size_t i = 0; i < output_count; ++i) options.extra_outputs.push_back(Format("output {}", i));
+  // These are made during runs, and a provider's calls to select and compile must not overlap.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  return Create(ModelOfNode(std::move(node), inputs, options.extra_outputs),
+                {site.providers, site.providers}, options);
+}
+
+Result<std::unique_ptr<Session>> Session::Create(Model model, const ProviderChoice& providers,
+                                                 const SessionOptions& options) {
+  const DenormalScope denormals(options.execution.denormals_as_zero);
+  const std::vector<GraphInput> inputs = model.graph.inputs;
+  TENON_TRY(Built built, Build(model, providers, options));
+  if (options.execution.branch_pool && built.program.memories.has_devices()) {
+    Log(TENON_LOG_WARNING, "session",
+        "parallel execution is for providers in host memory: steps will be queued in sequence");
+  }
+  auto state = std::make_unique<State>(std::move(model.info), std::move(built), options.execution);
   for (const GraphInput& input : inputs) {
     Value& fallback = state->defaults.emplace_back();
     if (input.default_value == nullptr) continue;
@@ -292,7 +253,7 @@ const ModelInfo& Session::info() const { return state_->info; }
 const std::vector<std::string>& Session::providers() const { return state_->providers; }
 const std::vector<StepInfo>& Session::steps() const { return state_->explanation.steps; }
 const std::vector<NodeInfo>& Session::nodes() const { return state_->explanation.nodes; }
-size_t Session::thread_count() const { return state_->executable.pool->thread_count(); }
+const Execution& Session::execution() const { return state_->executable.execution; }
 
 const Location& Session::input_location(size_t index) const {
   const Program& program = state_->program;
@@ -335,10 +296,12 @@ Status Session::Run(RunArguments& arguments, const RunOptions& options) const {
   if (const size_t size = options.step_nanoseconds.size(); size != 0 && size != steps().size()) {
     return InvalidArgument("step times: expected room for {}, found {}", steps().size(), size);
   }
+  const DenormalScope denormals(execution().denormals_as_zero);
   // If an exception passes, the frame is dropped instead of being used again.
   std::unique_ptr<Frame> frame = state_->TakeFrame();
   Status status = state_->Run(arguments, options, *frame);
   state_->GiveBack(std::move(frame));
+  if (options.shrinks_memory) state_->ShrinkMemory();
   return status;
 }
 

@@ -11,28 +11,36 @@
 #include "graph/model_info.h"
 #include "host/provider_request.h"
 #include "memory/value.h"
+#include "session/execution.h"
 #include "session/run_options.h"
 #include "session/step_info.h"
 
 namespace tenon::core {
+
+struct Model;
+struct Node;
+struct ProviderChoice;
 
 struct SessionOptions {
   std::vector<ProviderRequest> providers;  // In order of preference.
   // The canonical name of the provider that follows them, unless it is among them or is forbidden.
   std::string fallback;
   bool forbid_fallback = false;
-  // Threads that compute, the caller's included. 0 shares the process's default pool.
-  size_t thread_count = 0;
-  // False runs each node as written: nothing is folded, merged or fused.
-  bool optimize = true;
+  // Operators of this session alone. Borrowed until it has been created.
+  std::vector<const TenonPlugin*> libraries;
+  Execution execution;
   // Reads an opset that is newer than any we know as the newest that we do.
   bool allow_newer_opsets = false;
   // Fixes the inputs' dimensions of these names.
   std::map<std::string, int64_t> fixed_dims;
+  // The same by their denotations, in lower case.
+  std::map<std::string, int64_t> fixed_denotations;
   // Values of the main graph to give as outputs, after the model's own.
   std::vector<std::string> extra_outputs;
   // Tensors that nodes read in place of these values of the main graph.
   std::map<std::string, Value> replaced_values;
+  // Where to write the simplified model, if anywhere.
+  std::optional<ModelDestination> simplified_model;
 };
 
 // A run's inputs and outputs, as the caller holds them. Lets a binding pass its own arrays through
@@ -59,6 +67,11 @@ class Session {
  public:
   static Result<std::unique_ptr<Session>> Create(const ModelSource& source,
                                                  const SessionOptions& options);
+  // Of one node, which a step runs at its own site. The node has its operator, opset and
+  // attributes, and gets inputs like `inputs`, of any sizes; one that is none is left out. The
+  // session's inputs and outputs are in the node's order.
+  static Result<std::unique_ptr<Session>> Create(Node node, std::span<const Value> inputs,
+                                                 size_t output_count, const Site& site);
   ~Session();
 
   const ModelInfo& info() const;
@@ -66,7 +79,8 @@ class Session {
   const std::vector<std::string>& providers() const;
   const std::vector<StepInfo>& steps() const;
   const std::vector<NodeInfo>& nodes() const;
-  size_t thread_count() const;
+  const Execution& execution() const;
+  size_t thread_count() const { return execution().pool->thread_count(); }
 
   // The memory in which an input is read, or an output is made. Tensors there need no copy.
   const Location& input_location(size_t index) const;
@@ -84,6 +98,8 @@ class Session {
  private:
   struct State;
   explicit Session(std::unique_ptr<State> state);
+  static Result<std::unique_ptr<Session>> Create(Model model, const ProviderChoice& providers,
+                                                 const SessionOptions& options);
 
   std::unique_ptr<State> state_;
 };

@@ -12,10 +12,19 @@ class Splitter {
   explicit Splitter(const Program& program) : program_(program), latest_(program.slots.size()) {}
 
   std::vector<Stage> Split() && {
-    for (size_t i = 0; i < program_.steps.size(); ++i) {
-      const Step& step = program_.steps[i];
-      if (stages_.empty() || NeedsResultOfCurrentStage(step)) stages_.push_back({.first_step = i});
-      Add(step);
+    auto wave = program_.waves.begin();
+    for (size_t begin = 0, end = 0; begin < program_.steps.size(); begin = end) {
+      const bool is_wave = wave != program_.waves.end() && wave->front() == begin;
+      end = is_wave ? wave->back() : begin + 1;
+      const auto steps = std::span(program_.steps).subspan(begin, end - begin);
+      const auto needs_result = [&](const Step& step) { return NeedsResultOfCurrentStage(step); };
+      if (stages_.empty() || std::ranges::any_of(steps, needs_result)) {
+        stages_.push_back({.first_step = begin});
+      }
+      first_beside_ = stages_.back().steps.size();
+      last_beside_ = first_beside_ + steps.size() - 1;
+      for (const Step& step : steps) Add(step);
+      is_wave ? AddWave(*wave++) : ExtendStretches(steps[0]);
     }
     for (const ValueId output : program_.outputs) {
       if (latest_[output].stage != kNever) LatestUse(output).needed_later = true;
@@ -44,10 +53,10 @@ class Splitter {
   int32_t AddUse(ValueId id, Origin origin) {
     Stage& stage = stages_.back();
     const auto index = static_cast<int32_t>(stage.values.size());
-    const auto now = static_cast<uint32_t>(stage.steps.size());
     if (latest_[id].stage != kNever) LatestUse(id).needed_later = true;
     latest_[id] = {stages_.size() - 1, index};
-    stage.values.push_back({.id = id, .origin = origin, .first_step = now, .last_step = now});
+    stage.values.push_back(
+        {.id = id, .origin = origin, .first_step = first_beside_, .last_step = last_beside_});
     if (origin == Origin::kEarlier) stage.from_earlier.push_back(index);
     return index;
   }
@@ -61,7 +70,7 @@ class Splitter {
     Stage::Use& use = LatestUse(input.value);
     use.read_in_prepare |= input.read_in_prepare;
     // A formula reads shapes, not memory.
-    if (!step.formula) use.last_step = stages_.back().steps.size();
+    if (!step.formula) use.last_step = last_beside_;
     return latest_[input.value].index;
   }
 
@@ -69,13 +78,17 @@ class Splitter {
     const Origin origin = step.formula           ? Origin::kFormula
                           : step.shapes_from_run ? Origin::kLate
                                                  : Origin::kPlanned;
-    Stage::Operands operands;
+    Stage::Operands operands{.first_beside = first_beside_, .last_beside = last_beside_};
     for (const Step::Input& input : step.inputs) operands.inputs.push_back(AddInput(step, input));
     for (const ValueId output : step.outputs) {
       operands.outputs.push_back(output == kNoValue ? Stage::kLeftOut : AddUse(output, origin));
     }
     stages_.back().steps.push_back(std::move(operands));
-    ExtendStretches(step);
+  }
+
+  void AddWave(Wave wave) {
+    for (size_t& bound : wave) bound -= stages_.back().first_step;
+    stages_.back().stretches.push_back({wave.front(), wave.back(), kHostMemory, wave});
   }
 
   // A formula does nothing in a run, so it joins any stretch.
@@ -85,7 +98,8 @@ class Splitter {
     const MemoryId recorder = is_recorded ? step.memory : kHostMemory;
     std::vector<Stage::Stretch>& stretches = stages_.back().stretches;
     const size_t end = stages_.back().steps.size();
-    if (!stretches.empty() && (step.formula || stretches.back().recorder == recorder)) {
+    if (!stretches.empty() && stretches.back().wave.empty() &&
+        (step.formula || stretches.back().recorder == recorder)) {
       stretches.back().end = end;
     } else {
       stretches.push_back({end - 1, end, recorder});
@@ -95,6 +109,8 @@ class Splitter {
   const Program& program_;
   std::vector<Stage> stages_;
   std::vector<Position> latest_;  // By ValueId.
+  uint32_t first_beside_ = 0;
+  uint32_t last_beside_ = 0;
 };
 
 }  // namespace

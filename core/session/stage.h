@@ -27,6 +27,7 @@ struct Stage {
     Origin origin;
     bool read_in_prepare = false;
     bool needed_later = false;
+    // Its life. That spans the whole of any wave in which it is used.
     uint32_t first_step = 0;
     uint32_t last_step = 0;
   };
@@ -34,6 +35,9 @@ struct Stage {
   struct Operands {
     std::vector<int32_t> inputs;
     std::vector<int32_t> outputs;
+    // The steps that may be running with it: itself, or its wave.
+    uint32_t first_beside = 0;
+    uint32_t last_beside = 0;
   };
 
   // Steps [begin, end). Unless `recorder` is the host's memory, its device can record them as one.
@@ -41,6 +45,7 @@ struct Stage {
     size_t begin;
     size_t end;
     MemoryId recorder;
+    Wave wave;  // Empty unless the steps overlap.
   };
 
   size_t first_step = 0;  // In the program.

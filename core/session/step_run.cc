@@ -14,11 +14,13 @@ Frame::StepRun::StepRun(Frame& frame, const Stage& stage, const Plan& plan,
       plan_(plan),
       options_(options),
       recording_stream_(recording_stream),
-      // A queued copy reaches into the arena at any time.
+      // A queued copy, or another strand, reaches into the arena at any time.
       fence_({frame.arena_starts_[kHostMemory],
-              frame.program_.memories.has_devices() ? 0 : plan.arena_sizes[kHostMemory]}) {
+              frame.program_.memories.has_devices() || !frame.program_.waves.empty()
+                  ? 0
+                  : plan.arena_sizes[kHostMemory]}) {
   static_cast<TenonRunContext&>(*this) = {.struct_size = sizeof(TenonRunContext),
-                                          .pool = frame.executable_.pool.get()};
+                                          .pool = frame.executable_.execution.pool.get()};
 }
 
 Status Frame::StepRun::Run(size_t index, const TenonValue* const* operands) {

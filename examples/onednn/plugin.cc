@@ -59,9 +59,9 @@ class OneDnnProvider final : public Provider {
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
 };
 
-Result<std::vector<std::string>> ListDevices() {
+Result<DeviceList> ListDevices() {
   const dnnl::version_t& version = *dnnl::version();
-  return std::vector{Format("CPU (oneDNN {}.{}.{})", version.major, version.minor, version.patch)};
+  return DeviceList{{Format("CPU (oneDNN {}.{}.{})", version.major, version.minor, version.patch)}};
 }
 
 Result<std::unique_ptr<Provider>> Create(const OptionValues&) {

@@ -66,9 +66,13 @@ std::string ProcessorName() {
   return name;
 }
 
-Result<std::vector<std::string>> ListDevices() {
+Result<plugin::DeviceList> ListDevices() {
   TENON_TRY(const Isa isa, ChooseIsa());
-  return std::vector{Format("{} ({})", ProcessorName(), NameOf(isa))};
+  const std::string name = ProcessorName();
+  const uint32_t vendor = name.starts_with("AMD")                   ? 0x1022
+                          : name.find("Intel") != std::string::npos ? 0x8086
+                                                                    : 0;
+  return plugin::DeviceList{{Format("{} ({})", name, NameOf(isa)), TENON_DEVICE_CPU, vendor}};
 }
 
 Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues&) {

@@ -20,9 +20,9 @@ std::vector<plugin::Option> DeclareOptions() {
   return options;
 }
 
-Result<std::vector<std::string>> ListDevices() {
-  TENON_TRY(std::vector<std::string> devices, gpu::DescribeDevices());
-  devices.back() += NoteOnLibraries("");
+Result<plugin::DeviceList> ListDevices() {
+  TENON_TRY(plugin::DeviceList devices, gpu::DescribeDevices());
+  devices.back().description += NoteOnLibraries("");
   return devices;
 }
 
@@ -42,5 +42,7 @@ TENON_PLUGIN(plugin, "cuda", TENON_VERSION) {
   plugin.SetProvider({.options = DeclareOptions(),
                       .list_devices = ListDevices,
                       .create = Create,
-                      .list_operators = tenon::gpu::ListOperators});
+                      .list_operators = tenon::gpu::ListOperators,
+                      .get_current_device = tenon::gpu::GetCurrentDevice,
+                      .set_current_device = tenon::gpu::SetCurrentDevice});
 }

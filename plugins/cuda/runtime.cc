@@ -74,6 +74,7 @@ Status CheckDriver(CUresult result, const char* call) {
 
 }  // namespace
 
+uint32_t Vendor() { return 0x10de; }
 const char* MemoryName() { return "cuda"; }
 
 // Sessions may be released while the process exits, after the runtime has freed everything.
@@ -108,6 +109,12 @@ Result<void*> Enter(int index) {
   TENON_CHECK(CheckDriver(TheDriver()->cuCtxGetCurrent(&previous), "cuCtxGetCurrent"));
   TENON_CHECK(TENON_CALL(SetDevice, index));
   return previous;
+}
+
+Result<int32_t> CurrentDevice() {
+  int index = 0;
+  TENON_CHECK(TENON_CALL(GetDevice, &index));
+  return index;
 }
 
 Status Leave(void* previous) {

@@ -19,15 +19,29 @@ struct Event {
 
 }  // namespace
 
-Result<std::vector<std::string>> DescribeDevices() {
+Result<plugin::DeviceList> DescribeDevices() {
   TENON_TRY(const auto devices, runtime::ListDevices());
-  std::vector<std::string> descriptions;
-  descriptions.reserve(devices.size());
+  plugin::DeviceList list;
   for (const auto& [name, architecture, memory] : devices) {
-    descriptions.push_back(
-        Format("{}: {} ({}, {} MiB)", descriptions.size(), name, architecture, memory >> 20));
+    const auto index = static_cast<int32_t>(list.size());
+    list.push_back({Format("{}: {} ({}, {} MiB)", index, name, architecture, memory >> 20),
+                    TENON_DEVICE_GPU, runtime::Vendor(), "device", Format("{}", index),
+                    runtime::MemoryName(), index});
   }
-  return descriptions;
+  return list;
+}
+
+Result<int32_t> GetCurrentDevice() {
+  TENON_CHECK(runtime::ListDevices().status());
+  return runtime::CurrentDevice();
+}
+
+Status SetCurrentDevice(int32_t index) {
+  TENON_TRY(const auto devices, runtime::ListDevices());
+  if (index < 0 || index >= std::ssize(devices)) {
+    return InvalidArgument("expected a GPU from 0 to {}, found {}", devices.size() - 1, index);
+  }
+  return runtime::Enter(index).status();
 }
 
 Result<std::unique_ptr<Device>> Device::Open(const DeviceOptions& options) {

@@ -10,8 +10,12 @@
 
 namespace tenon::gpu {
 
-// Such as "0: NVIDIA H100 (sm_90, 81559 MiB)".
-Result<std::vector<std::string>> DescribeDevices();
+// A description is such as "0: NVIDIA H100 (sm_90, 81559 MiB)".
+Result<plugin::DeviceList> DescribeDevices();
+
+// As TenonProviderFactory's.
+Result<int32_t> GetCurrentDevice();
+Status SetCurrentDevice(int32_t index);
 
 // The streams that it gives out are the vendor's own, so any library can queue work on them.
 class Device final : public plugin::Device, plugin::Events, plugin::Recorder {

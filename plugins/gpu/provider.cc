@@ -45,7 +45,8 @@ Status AcceptNode(const TenonNode& node) {
     }
   }
   // Without them, the kit would rewrite it into an Einsum.
-  const bool needs_ranks = std::string_view(node.op_type) == "FusedMatMul";
+  const bool needs_ranks = node.op_type == std::string_view("FusedMatMul") ||
+                           node.op_type == std::string_view("SparseToDenseMatMul");
   if (needs_ranks && (node.inputs[0]->type->rank < 0 || node.inputs[1]->type->rank < 0)) {
     return NotImplemented("the ranks of its inputs are unknown");
   }

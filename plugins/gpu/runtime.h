@@ -12,6 +12,8 @@ namespace tenon::gpu::runtime {
 
 // As TenonDevice::memory_name.
 const char* MemoryName();
+// As TenonDeviceInfo::vendor.
+uint32_t Vendor();
 
 // `call` names what gave the error.
 Status Check(Error error, const char* call);
@@ -27,6 +29,7 @@ Result<std::vector<DeviceInfo>> ListDevices();
 // As TenonDevice's. The functions that follow are for the device that has been entered.
 Result<void*> Enter(int index);
 Status Leave(void* previous);
+Result<int32_t> CurrentDevice();
 
 // Memory may be used, and is given back, in the order of `stream`. A pool may be null.
 Result<void*> CreatePool(int index);

@@ -179,6 +179,9 @@ Status RefineMatMul(const TenonNode& node, std::vector<OutputType>& outputs) {
 
 const Schema kFusedMatMul{
     kMicrosoft, "FusedMatMul", {{"A", kT}, {"B", kT}}, {{"Y", kT}}, RefineMatMul};
+// Sparse tensors are dense by the time a provider sees them.
+const Schema kSparseToDenseMatMul{
+    kMicrosoft, "SparseToDenseMatMul", {{"A", kT}, {"B", kT}}, {{"Y", kT}}, RefineMatMul};
 
 Result<Value*> TransposedOperand(Graph& graph, Node& node, size_t input) {
   const std::optional<Shape>& shape = node.input(input)->shape;
@@ -343,6 +346,7 @@ void AddFusedSpellings(OpTable& ops) {
   ops.AddRewrite(kQuickGelu, RewriteQuickGelu);
   ops.AddRewrite(kSimplified, RewriteSimplified);
   ops.AddRewrite(kSkip, RewriteSkip);
+  ops.AddRewrite(kSparseToDenseMatMul, RewriteMatMul);
   ops.AddRewrite(kSkipSimplified, RewriteSkip);
 }
 

@@ -458,13 +458,18 @@ class DeviceTarget final : public Target {
 
 }  // namespace
 
-Result<std::vector<std::string>> ListDevices() {
-  return Catching([]() -> Result<std::vector<std::string>> {
-    std::vector<std::string> devices = Core().get_available_devices();
-    if (devices.empty()) return Fail(ErrorCode::kUnavailable, "OpenVINO finds no device");
-    for (std::string& device : devices) {
-      device += ": " + Core().get_property(device, ov::device::full_name);
+Result<plugin::DeviceList> ListDevices() {
+  return Catching([]() -> Result<plugin::DeviceList> {
+    plugin::DeviceList devices;
+    for (const std::string& name : Core().get_available_devices()) {
+      const std::string full_name = Core().get_property(name, ov::device::full_name);
+      const TenonDeviceKind kind = name.starts_with("GPU")   ? TENON_DEVICE_GPU
+                                   : name.starts_with("NPU") ? TENON_DEVICE_NPU
+                                                             : TENON_DEVICE_CPU;
+      const uint32_t vendor = full_name.find("Intel") != std::string::npos ? 0x8086 : 0;
+      devices.push_back({Format("{}: {}", name, full_name), kind, vendor, "device", name});
     }
+    if (devices.empty()) return Fail(ErrorCode::kUnavailable, "OpenVINO finds no device");
     return devices;
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/plugin/graph.h>
+#include <tenon/plugin/provider.h>
 #include <tenon/plugin/tensor.h>
 
 #include <memory>
@@ -13,8 +14,8 @@
 
 namespace tenon::openvino {
 
-// Such as "GPU.0: Intel(R) Arc(TM) A770".
-Result<std::vector<std::string>> ListDevices();
+// A description is such as "GPU.0: Intel(R) Arc(TM) A770".
+Result<plugin::DeviceList> ListDevices();
 
 // Runs a compiled partition, for one thread at a time. Inputs and outputs are numbered as the
 // partition's. It borrows their memory, so each run must set them anew.

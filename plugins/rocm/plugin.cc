@@ -26,5 +26,7 @@ TENON_PLUGIN(plugin, "rocm", TENON_VERSION) {
             "tunable_op_max_tuning_duration_ms"}),
        .list_devices = gpu::DescribeDevices,
        .create = rocm::Create,
-       .list_operators = gpu::ListOperators});
+       .list_operators = gpu::ListOperators,
+       .get_current_device = gpu::GetCurrentDevice,
+       .set_current_device = gpu::SetCurrentDevice});
 }

@@ -26,6 +26,7 @@ Status WhyThereIsNoDevice() {
 
 }  // namespace
 
+uint32_t Vendor() { return 0x1002; }
 const char* MemoryName() { return "hip"; }
 
 Status Check(Error error, const char* call) {
@@ -58,6 +59,12 @@ Result<void*> Enter(int index) {
   TENON_CHECK(TENON_CALL(GetDevice, &previous));
   TENON_CHECK(TENON_CALL(SetDevice, index));
   return std::bit_cast<void*>(intptr_t{previous});
+}
+
+Result<int32_t> CurrentDevice() {
+  int index = 0;
+  TENON_CHECK(TENON_CALL(GetDevice, &index));
+  return index;
 }
 
 Status Leave(void* previous) {

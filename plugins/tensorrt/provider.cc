@@ -71,10 +71,10 @@ class Provider final : public plugin::Provider {
   Workshop workshop_;
 };
 
-Result<std::vector<std::string>> ListDevices() {
-  TENON_TRY(std::vector<std::string> devices, gpu::DescribeDevices());
+Result<plugin::DeviceList> ListDevices() {
+  TENON_TRY(plugin::DeviceList devices, gpu::DescribeDevices());
   TENON_TRY(const Toolkit* const toolkit, OpenToolkit());
-  for (std::string& device : devices) device += ", TensorRT " + toolkit->Version();
+  for (auto& device : devices) device.description += ", TensorRT " + toolkit->Version();
   return devices;
 }
 

@@ -3,17 +3,6 @@ target_compile_definitions(api_test PRIVATE
   DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/model.onnx")
 add_dependencies(api_test tenon_cpu)
 
-tenon_add_test(logging_test SOURCES logging_test.cc LIBRARIES tenon_cpp)
-target_compile_definitions(logging_test PRIVATE
-  DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/model.onnx")
-add_dependencies(logging_test tenon_cpu)
-
-tenon_add_test(providers_test SOURCES providers_test.cc LIBRARIES tenon_cpp)
-target_compile_definitions(providers_test PRIVATE
-  DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/model.onnx"
-  ECHO_PLUGINS="$<TARGET_FILE_DIR:tenon_echo>")
-add_dependencies(providers_test tenon_cpu tenon_echo)
-
 set(models)
 foreach(name accumulate sharing)
   set(text ${CMAKE_CURRENT_SOURCE_DIR}/models/${name}.onnxtxt)

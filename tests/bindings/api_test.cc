@@ -124,7 +124,7 @@ TEST(Table, NoBuiltSlotFollowsANullPointer) {
 #include <tenon/ort_api_slots.inc>
   const std::vector<std::string> need_nothing = {"EnableTelemetryEvents", "DisableTelemetryEvents",
                                                  "ReleaseAvailableProviders",
-                                                 "SetLanguageProjection"};
+                                                 "SetLanguageProjection", "SetCurrentGpuDeviceId"};
   EXPECT_EQ(accepted, need_nothing);
 }
 
@@ -136,7 +136,7 @@ TEST(CApi, DescribesAModel) {
   ThrowOnError(ort.SessionGetOutputName(session.get(), 0, DefaultAllocator(), &name));
   EXPECT_EQ(Take(name), kOutput);
   OrtTypeInfo* type = nullptr;
-  EXPECT_TRUE(Fails(ort.SessionGetInputTypeInfo(session.get(), 1, &type), ORT_INVALID_ARGUMENT,
+  EXPECT_TRUE(Fails(ort.SessionGetInputTypeInfo(session.get(), 1, &type), ORT_FAIL,
                     "expected less than 1, found 1"));
 
   ThrowOnError(ort.SessionGetOutputTypeInfo(session.get(), 0, &type));

@@ -51,13 +51,13 @@ size_t ThreadsThatMeet(ThreadPool& pool) {
 
 TEST(ThreadPool, VisitsEachIndexOnce) {
   for (const size_t threads : {1, 2, 3, 8}) {
-    ThreadPool pool(threads);
+    ThreadPool pool({.count = threads});
     for (size_t count = 0; count < 200; ++count) EXPECT_TRUE(VisitsEachOnce(pool, count)) << count;
   }
 }
 
 TEST(ThreadPool, WakesThreadsThatWentToSleep) {
-  ThreadPool pool(3);
+  ThreadPool pool({.count = 3});
   for (int round = 0; round < 3; ++round) {
     EXPECT_EQ(ThreadsThatMeet(pool), 3);
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
@@ -65,7 +65,7 @@ TEST(ThreadPool, WakesThreadsThatWentToSleep) {
 }
 
 TEST(ThreadPool, NestsAndServesManyCallers) {
-  ThreadPool pool(3);
+  ThreadPool pool({.count = 3});
   std::atomic<int> good = 0;
   const auto nest = [&] {
     for (int round = 0; round < 50; ++round) {
@@ -82,7 +82,7 @@ TEST(ThreadPool, NestsAndServesManyCallers) {
 }
 
 TEST(ThreadPool, ReturnsAnErrorAndStaysUsable) {
-  ThreadPool pool(4);
+  ThreadPool pool({.count = 4});
   const Status status = For(pool, 1000, [](size_t index, size_t) {
     return index % 100 == 7 ? InvalidArgument("no sevens") : Status();
   });
@@ -94,7 +94,7 @@ TEST(ThreadPool, ReturnsAnErrorAndStaysUsable) {
 // ThreadSanitizer itself cannot start threads in the child of a process that has several.
 #ifndef __SANITIZE_THREAD__
 TEST(ThreadPool, HasThreadsAgainInAForkedChild) {
-  ThreadPool pool(2);
+  ThreadPool pool({.count = 2});
   ASSERT_EQ(ThreadsThatMeet(pool), 2);
   const pid_t child = fork();
   if (child == 0) {

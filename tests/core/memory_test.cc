@@ -7,6 +7,7 @@
 
 #include "memory/arena.h"
 #include "memory/buffer_planner.h"
+#include "memory/pool.h"
 #include "memory/value.h"
 
 namespace tenon::core {
@@ -166,6 +167,41 @@ TEST(Arena, GivesMemoryBackAfterAnOutsizedRun) {
   EXPECT_EQ(arena.size(), 64 << 20);
   for (int i = 0; i < 100; ++i) run(1 << 20);
   EXPECT_EQ(arena.size(), 1 << 20);
+}
+
+TEST(Pool, KeepsBlocksApartAndWithinItsLimit) {
+  constexpr size_t kLimit = 1 << 20;
+  for (const bool doubles : {false, true}) {
+    Pool pool({.limit = kLimit, .doubles = doubles, .first_region = 5000, .second_region = 9000});
+    std::mt19937 random(7);
+    std::map<char*, size_t> live;
+    size_t refusals = 0;
+    for (int i = 0; i < 5000; ++i) {
+      if (!live.empty() && random() % 5 < 2) {
+        const auto block = std::next(live.begin(), std::ptrdiff_t(random() % live.size()));
+        pool.Free(block->first);
+        live.erase(block);
+        continue;
+      }
+      const size_t size = 1 + random() % (size_t{1} << random() % 17);
+      const Result<void*> address = pool.Allocate(size);
+      refusals += address.ok() ? 0 : 1;
+      if (!address.ok()) continue;
+      char* const start = static_cast<char*>(*address);
+      std::fill_n(start, size, 1);
+      ASSERT_EQ(reinterpret_cast<uintptr_t>(start) % TENON_ALIGNMENT, 0U);
+      const auto next = live.lower_bound(start);
+      ASSERT_TRUE(next == live.end() || start + size <= next->first);
+      ASSERT_TRUE(next == live.begin() ||
+                  std::prev(next)->first + std::prev(next)->second <= start);
+      live[start] = size;
+      ASSERT_LE(pool.statistics().held, kLimit);
+    }
+    EXPECT_GT(refusals, 0U);
+    for (const auto& [start, size] : live) pool.Free(start);
+    EXPECT_EQ(pool.statistics().in_use, 0U);
+    EXPECT_TRUE(pool.Allocate(kLimit).ok());  // So all free blocks were merged again.
+  }
 }
 
 TEST(Value, RefusesImpossibleShapes) {

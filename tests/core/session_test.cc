@@ -18,7 +18,8 @@ std::unique_ptr<Session> Load(const std::string& graph, const std::string& provi
   EXPECT_TRUE(onnx::OnnxParser::Parse(model, text.c_str()).IsOK());
   const std::string bytes = model.SerializeAsString();
   auto session = Session::Create({.bytes = std::as_bytes(std::span(bytes))},
-                                 {.providers = *ParseProviderList(providers), .thread_count = 3});
+                                 {.providers = *ParseProviderList(providers),
+                                  .execution = {.pool = *ThreadPool::Create({.count = 3})}});
   if (!session.ok()) throw std::runtime_error(session.status().message());
   return *std::move(session);
 }

@@ -18,6 +18,12 @@ foreach(name cann coreml cuda dml migraphx nnapi onednn openvino rocm tensorrt v
     COMMAND cp $<TARGET_FILE:tenon_echo> ${folder}/echo/libtenon_${name}.so)
 endforeach()
 
+# Custom operators in ONNX Runtime's style, under the name that EnableOrtCustomOps seeks.
+add_library(ortextensions SHARED ort_operators.cc)
+target_include_directories(ortextensions PRIVATE ${PROJECT_SOURCE_DIR}/bindings/c/include)
+target_link_libraries(ortextensions PRIVATE tenon_options)
+set_target_properties(ortextensions PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder}/ort)
+
 # One that needs a library which is not where the loader looks.
 add_library(absent_dependency SHARED absent_dependency.c)
 set_target_properties(absent_dependency PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder}/elsewhere)

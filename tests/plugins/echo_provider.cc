@@ -37,9 +37,23 @@ Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& val
   return Fail(ErrorCode::kFailed, "<{}>", given);
 }
 
+thread_local int32_t current_device = 0;
+
+Status SetCurrentDevice(int32_t index) {
+  if (index < 0 || index > 3) return InvalidArgument("there is no device {}", index);
+  current_device = index;
+  return {};
+}
+
 }  // namespace
 }  // namespace tenon::echo
 
 TENON_PLUGIN(plugin, tenon::echo::Name(), "1.0") {
-  plugin.SetProvider({.options = tenon::echo::DeclareOptions(), .create = tenon::echo::Create});
+  using namespace tenon;
+  plugin.SetProvider(
+      {.options = echo::DeclareOptions(),
+       .list_devices = []() -> Result<plugin::DeviceList> { return plugin::DeviceList{{"echo"}}; },
+       .create = echo::Create,
+       .get_current_device = []() -> Result<int32_t> { return echo::current_device; },
+       .set_current_device = echo::SetCurrentDevice});
 }

@@ -263,9 +263,12 @@ static TenonError* Create(void* state, const char* const* values, const TenonPro
   return NULL;
 }
 
-static TenonError* ListDevices(void* state, void (*add)(void*, const char*), void* list) {
+static TenonError* ListDevices(void* state, void (*add)(void*, const TenonDeviceInfo*),
+                               void* list) {
+  const TenonDeviceInfo device = {.struct_size = sizeof device,
+                                  .description = TableHas("odd-device") ? "\xff" : "faulty device"};
   (void)state;
-  if (!TableHas("no-device")) add(list, TableHas("odd-device") ? "\xff" : "faulty device");
+  if (!TableHas("no-device")) add(list, &device);
   return NULL;
 }
 

@@ -79,10 +79,12 @@ static TenonError* CheckDriver(void) {
   return HasFault("no driver") ? host->make_error(TENON_ERROR_UNAVAILABLE, "no driver") : NULL;
 }
 
-static TenonError* ListDevices(void* state, void (*add)(void*, const char*), void* list) {
+static TenonError* ListDevices(void* state, void (*add)(void*, const TenonDeviceInfo*),
+                               void* list) {
+  const TenonDeviceInfo device = {.struct_size = sizeof device, .description = "plain device"};
   (void)state;
   TenonError* error = CheckDriver();
-  if (error == NULL) add(list, "plain device");
+  if (error == NULL) add(list, &device);
   return error;
 }
 

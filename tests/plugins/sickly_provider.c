@@ -76,13 +76,15 @@ static TenonError* Compile(void* state, const TenonGraph* partition, TenonBuilde
                                               .prepare = Prepare});
 }
 
-static TenonError* ListDevices(void* state, void (*add)(void*, const char*), void* list) {
+static TenonError* ListDevices(void* state, void (*add)(void*, const TenonDeviceInfo*),
+                               void* list) {
+  const TenonDeviceInfo device = {.struct_size = sizeof device, .description = "sickly device"};
   (void)state;
   if (Is("driverless") && dlopen("libnvidia-absent.so.1", RTLD_NOW) == NULL) {
     return host->make_error(TENON_ERROR_UNAVAILABLE, dlerror());
   }
   for (int i = 0; Is("noisy") && i < 50000; ++i) fputs("{noise\n", i % 2 ? stdout : stderr);
-  if (!Is("deviceless")) add(list, "sickly device");
+  if (!Is("deviceless")) add(list, &device);
   return Pass("list_devices");
 }
 

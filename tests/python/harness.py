@@ -66,8 +66,8 @@ def op_model(op, inputs, *, outputs=1, opset=OPSET, static=True, **attributes):
     return make_model(nodes, feeds, constants=constants, opset=opset, shapes=shapes), feeds
 
 
-def make_session(model, *, optimize=True, threads=2, providers=("cpu",)):
-    options = tenon.SessionOptions()
+def make_session(model, *, optimize=True, threads=2, providers=("cpu",), **more):
+    options = tenon.SessionOptions(**more)
     options.intra_op_num_threads = threads
     if not optimize:
         options.graph_optimization_level = tenon.GraphOptimizationLevel.ORT_DISABLE_ALL

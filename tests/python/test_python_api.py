@@ -147,7 +147,7 @@ def test_a_bad_run_says_why_and_leaves_the_session_usable(session, outputs, feed
         ([MODEL, None, "cpu"], tenon.InvalidArgument, "a list of names"),
         ([MODEL, None, [("cpu", {"colour": 1})]], tenon.InvalidArgument, "colour"),
         ([MODEL, None, ["cpu"], []], tenon.InvalidArgument, "provider_options"),
-        ([MODEL, tenon.SessionOptions(intra_op_num_threads=-1)], tenon.InvalidArgument, "found -1"),
+        ([MODEL, tenon.SessionOptions(intra_op_num_threads=9999)], tenon.InvalidArgument, "9999"),
     ],
 )
 def test_a_bad_session_raises_the_class_for_its_cause(arguments, kind, cause):

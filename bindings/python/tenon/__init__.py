@@ -12,13 +12,21 @@ from tenon._errors import (
     NotImplemented,
 )
 from tenon._plugins import add_plugin_folder, plugin_folders, register_plugin_file
-from tenon._session import GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions, Step
+from tenon._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    NodeArg,
+    SessionOptions,
+    Step,
+)
 
 __version__ = _native.version()
 
 __all__ = [
     "EPFail",
     "Error",
+    "ExecutionMode",
     "Fail",
     "GraphOptimizationLevel",
     "InferenceSession",

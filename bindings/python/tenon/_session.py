@@ -14,8 +14,8 @@ from tenon._errors import InvalidArgument
 # onnxruntime's spelling of the providers that it has too.
 _ORT_PROVIDER_NAMES = {
     name.lower(): f"{name}ExecutionProvider"
-    for name in ("CPU", "CUDA", "Dnnl", "MIGraphX", "OpenVINO", "ROCM", "Tensorrt")
-}
+    for name in ("CPU", "CUDA", "MIGraphX", "OpenVINO", "ROCM", "Tensorrt")
+} | {"onednn": "DnnlExecutionProvider"}
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -28,6 +28,13 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_ENABLE_ALL = 99
 
 
+class ExecutionMode(enum.IntEnum):
+    """With ORT_PARALLEL, independent branches of a model run at the same time."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
     """Read once, when a session is made."""
@@ -35,6 +42,10 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     # The threads that compute, the caller's included. 0 shares the process's default pool.
     intra_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    inter_op_num_threads: int = 0  # For ORT_PARALLEL. 0 is one for each core.
+    # Unless it is empty, the simplified model is written there, as ONNX.
+    optimized_model_filepath: str | os.PathLike[str] = ""
     _config: dict[str, str] = field(default_factory=dict, init=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -119,14 +130,18 @@ class InferenceSession:
             source, is_path = bytes(path_or_bytes), False
         else:
             source, is_path = os.fsencode(path_or_bytes), True
-        if is_path and b"\0" in source:
-            raise InvalidArgument("expected a path, found text with a NUL character")
         options = sess_options or SessionOptions()
+        optimized_path = os.fsencode(options.optimized_model_filepath)
+        if (is_path and b"\0" in source) or b"\0" in optimized_path:
+            raise InvalidArgument("expected a path, found text with a NUL character")
         self._session = _native.open_session(
             source,
             is_path,
             int(options.graph_optimization_level),
             options.intra_op_num_threads,
+            int(options.execution_mode),
+            options.inter_op_num_threads,
+            optimized_path,
             options._config,
             _provider_requests(providers or [], provider_options),
         )

@@ -20,9 +20,18 @@ Result<std::vector<DeclaredDim>> ReadShape(const onnx::TensorShapeProto& proto) 
   std::vector<DeclaredDim> shape;
   for (const onnx::TensorShapeProto::Dimension& dim : proto.dim()) {
     shape.push_back({.size = dim.has_dim_value() ? std::max<int64_t>(dim.dim_value(), -1) : -1,
-                     .name = dim.dim_param()});
+                     .name = dim.dim_param(),
+                     .denotation = dim.denotation()});
   }
   return shape;
+}
+
+Status ReadTensorType(const auto& proto, DeclaredType& type) {
+  type.element_type = ReadElementType(proto.elem_type());
+  if (proto.has_shape()) {
+    TENON_TRY(type.shape, ReadShape(proto.shape()));
+  }
+  return {};
 }
 
 }  // namespace
@@ -33,10 +42,10 @@ Result<DeclaredType> ReadType(const onnx::TypeProto& proto) {
   DeclaredType type{.denotation = proto.denotation()};
   const onnx::TypeProto* item = nullptr;
   if (proto.has_tensor_type()) {
-    type.element_type = ReadElementType(proto.tensor_type().elem_type());
-    if (proto.tensor_type().has_shape()) {
-      TENON_TRY(type.shape, ReadShape(proto.tensor_type().shape()));
-    }
+    TENON_CHECK(ReadTensorType(proto.tensor_type(), type));
+  } else if (proto.has_sparse_tensor_type()) {
+    type.is_sparse = true;
+    TENON_CHECK(ReadTensorType(proto.sparse_tensor_type(), type));
   } else if (proto.has_sequence_type()) {
     type.kind = ValueKind::kSequence;
     item = &proto.sequence_type().elem_type();

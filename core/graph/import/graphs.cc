@@ -220,7 +220,7 @@ class GraphImporter {
 
   Status ImportInitializers(const onnx::GraphProto& proto) {
     for (const onnx::TensorProto& tensor : proto.initializer()) {
-      TENON_CHECK(AddInitializer(tensor.name(), source_.tensors.Read(tensor)));
+      TENON_CHECK(AddInitializer(tensor.name(), source_.tensors.ReadInitializer(tensor)));
     }
     for (const onnx::SparseTensorProto& tensor : proto.sparse_initializer()) {
       TENON_CHECK(AddInitializer(tensor.values().name(), source_.tensors.Read(tensor)));

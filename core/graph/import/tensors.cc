@@ -170,6 +170,42 @@ Result<Constant> TensorReader::Read(const onnx::TensorProto& proto) {
   return InMemory(Constant(type, ShapeOf(proto), std::move(raw), 0));
 }
 
+Result<Constant> TensorReader::ReadInitializer(const onnx::TensorProto& proto) {
+  const auto shared = source_.shared_initializers.find(proto.name());
+  const auto external = source_.external_initializers.find(proto.name());
+  const bool is_shared = shared != source_.shared_initializers.end();
+  if (external != source_.external_initializers.end()) {
+    replaced_.insert(proto.name());
+    if (proto.data_location() != onnx::TensorProto::EXTERNAL) {
+      return Fail(ErrorCode::kFailed,
+                  "it was given as external data, but the model holds it itself");
+    }
+  } else if (!is_shared) {
+    return Read(proto);
+  }
+  const Value& given = (is_shared ? shared : external)->second;
+  if (given.type() != TypeOf(proto) || !SameShape(given.shape(), ShapeOf(proto))) {
+    return Fail(ErrorCode::kFailed, "the tensor that was given for it: expected {}{}, found {}{}",
+                TypeOf(proto), ShapeOf(proto), given.type(), given.shape());
+  }
+  if (is_shared) return Constant(given);
+  if (!given.holds_numbers() || given.byte_size() <= kSmallConstantBytes) {
+    TENON_TRY(Value copy, given.Clone());
+    return Constant(std::move(copy));
+  }
+  const std::span bytes(given.data<const std::byte>(), given.byte_size());
+  return Constant(given.type(), ShapeOf(proto), std::make_shared<ByteSource>(bytes), 0);
+}
+
+Status TensorReader::CheckAllAreUsed() const {
+  for (const auto& [name, tensor] : source_.external_initializers) {
+    if (replaced_.contains(name)) continue;
+    return Fail(ErrorCode::kFailed,
+                "external data was given for {}, but there is no such initialiser", Quoted(name));
+  }
+  return {};
+}
+
 Result<Constant> TensorReader::Read(const onnx::SparseTensorProto& proto) {
   TENON_TRY(const Value values, Load(proto.values()).In("values"));
   const Shape shape = ShapeOf(proto);
@@ -235,11 +271,15 @@ Result<Constant> TensorReader::ReadExternal(const onnx::TensorProto& proto, size
 
 Result<std::shared_ptr<const ByteSource>> TensorReader::OpenExternal(
     const std::string& location) const {
+  const fs::path relative = fs::path(location).lexically_normal();
+  for (const auto& [name, bytes] : source_.external_files) {
+    if (fs::path(name).lexically_normal() == relative)
+      return std::make_shared<const ByteSource>(bytes);
+  }
   if (source_.bytes && source_.external_data_folder.empty()) {
     return InvalidArgument(
         "the model was given as bytes, with no folder for its external data; load it by path");
   }
-  const fs::path relative = fs::path(location).lexically_normal();
   if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
       location.find('\0') != std::string::npos) {
     return InvalidModel("expected a relative path inside the model's folder");

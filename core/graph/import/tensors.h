@@ -6,6 +6,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "graph/byte_source.h"
@@ -23,6 +24,10 @@ class TensorReader {
 
   // A large tensor stays where it is, if it lies there as it would in memory.
   Result<Constant> Read(const onnx::TensorProto& proto);
+  // The same, unless the source has a tensor that stands for it.
+  Result<Constant> ReadInitializer(const onnx::TensorProto& proto);
+  // Fails if one of the source's external initialisers has not been asked for.
+  Status CheckAllAreUsed() const;
   // Makes it dense.
   Result<Constant> Read(const onnx::SparseTensorProto& proto);
 
@@ -39,6 +44,7 @@ class TensorReader {
   const ModelSource& source_;
   std::shared_ptr<const ByteSource> bytes_;
   std::map<std::string, std::shared_ptr<const ByteSource>> open_files_;  // By location.
+  std::set<std::string> replaced_;
   size_t densified_bytes_ = 0;
 };
 

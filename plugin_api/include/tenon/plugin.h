@@ -332,6 +332,8 @@ typedef struct TenonBuilder {
   TenonThreadPool* pool;
   /* False when the user turned optimisation off: emit the plainest steps, and fuse nothing. */
   int32_t optimize;
+  /* True when the user wants the same bits from every run, even at a cost in speed. */
+  int32_t deterministic;
 } TenonBuilder;
 
 /* A request for constants in a layout of the provider's own. */
@@ -445,6 +447,23 @@ typedef struct TenonOperatorSupport {
   uint64_t element_types;
 } TenonOperatorSupport;
 
+typedef int32_t TenonDeviceKind;
+enum { TENON_DEVICE_CPU = 0, TENON_DEVICE_GPU = 1, TENON_DEVICE_NPU = 2 };
+
+/* Hardware that a provider can use. */
+typedef struct TenonDeviceInfo {
+  size_t struct_size;
+  const char* description;
+  TenonDeviceKind kind;
+  uint32_t vendor; /* Its PCI number, or 0. */
+  /* Optional, both or neither: the provider's option that chooses it, and the value to give. */
+  const char* option_name;
+  const char* option_value;
+  /* Optional. As in the TenonDevice of a provider that uses it. */
+  const char* memory_name;
+  int32_t memory_index;
+} TenonDeviceInfo;
+
 /* Describes a provider and makes instances of it. Any thread may call. */
 typedef struct TenonProviderFactory {
   size_t struct_size;
@@ -453,7 +472,7 @@ typedef struct TenonProviderFactory {
   const TenonOption* const* options;
   void* state;
   /* Reports each usable device to `add`, or fails with the reason why the provider cannot run. */
-  TenonError* (*list_devices)(void* state, void (*add)(void* list, const char* description),
+  TenonError* (*list_devices)(void* state, void (*add)(void* list, const TenonDeviceInfo* device),
                               void* list);
   /* `values` has one entry for each option, checked against its type. A bool is "0" or "1". */
   TenonError* (*create)(void* state, const char* const* values, const TenonProvider** provider);
@@ -461,6 +480,9 @@ typedef struct TenonProviderFactory {
   TenonError* (*list_operators)(void* state,
                                 void (*add)(void* list, const TenonOperatorSupport* support),
                                 void* list);
+  /* Optional, both or neither. The calling thread's current device in the vendor's runtime. */
+  TenonError* (*get_current_device)(void* state, int32_t* index);
+  TenonError* (*set_current_device)(void* state, int32_t index);
 } TenonProviderFactory;
 
 /* ---- Operators that ONNX does not define ----------------------------------------------------- */
@@ -474,7 +496,8 @@ typedef struct TenonKernel {
   TenonError* (*compile)(void* state, const TenonNode* node, TenonBuilder* builder);
 } TenonKernel;
 
-/* Any thread may call. A provider lists, with no kernels, the operators that its select takes. */
+/* Any thread may call. A provider lists, with no kernels, the operators that its select takes. A
+ * plugin may define one version several times: a node gets the first whose infer accepts it. */
 typedef struct TenonOperator {
   size_t struct_size;
   const char* domain;

@@ -38,6 +38,7 @@ struct GatherKernel {
 struct ScatterKernel {
   Picks picks;
   Update update;
+  bool in_order;  // Then each thread sees every update, and applies those of its own elements.
   const void* updates;
   Output data;
 
@@ -60,9 +61,10 @@ struct ScatterKernel {
 
   TENON_DEVICE static void Run(const ScatterKernel& args) {
     const Picks& picks = args.picks;
-    for (int64_t i = GridIndex(); i < picks.count * picks.block; i += GridSize()) {
+    const int64_t stride = args.in_order ? 1 : GridSize();
+    for (int64_t i = args.in_order ? 0 : GridIndex(); i < picks.count * picks.block; i += stride) {
       const int64_t to = Locate(picks, i);
-      if (to == kNowhere) continue;
+      if (to == kNowhere || (args.in_order && to % GridSize() != GridIndex())) continue;
       if (args.update == Update::kReplace) {
         StoreBytes(picks.size, args.data.data, to, LoadBytes(picks.size, args.updates, i));
       } else if (args.data.type == TENON_FLOAT32) {
@@ -87,9 +89,10 @@ Error Gather(Stream stream, Picks picks, const void* data, void* picked) {
                                      GatherKernel{picks, data, picked});
 }
 
-Error Scatter(Stream stream, const Picks& picks, Update update, const void* updates, Output data) {
-  return LaunchThreads<ScatterKernel>(stream, picks.count * picks.block,
-                                      ScatterKernel{picks, update, updates, data});
+Error Scatter(Stream stream, const Picks& picks, Update update, bool in_order, const void* updates,
+              Output data) {
+  return LaunchThreads<ScatterKernel>(stream, in_order ? kThreads : picks.count * picks.block,
+                                      ScatterKernel{picks, update, in_order, updates, data});
 }
 
 }  // namespace tenon::gpu

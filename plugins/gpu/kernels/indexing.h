@@ -22,8 +22,10 @@ struct Picks {
 
 Error Gather(Stream stream, Picks picks, const void* data, void* picked);
 
-// Anything but kReplace needs float32, int32 or int64. Updates of one element come in any order.
+// Anything but kReplace needs float32, int32 or int64. Updates of one element come in any order,
+// unless `in_order` is set, which is far slower.
 enum class Update { kReplace, kAdd, kMul, kMax, kMin };
-Error Scatter(Stream stream, const Picks& picks, Update update, const void* updates, Output data);
+Error Scatter(Stream stream, const Picks& picks, Update update, bool in_order, const void* updates,
+              Output data);
 
 }  // namespace tenon::gpu

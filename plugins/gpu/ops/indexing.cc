@@ -100,7 +100,7 @@ Status AcceptScatter(const TenonNode& node) {
       .In("with a reduction");
 }
 
-Task PlanScatter(PrepareContext& context, Update update, const Picks& picks) {
+Task PlanScatter(PrepareContext& context, Update update, bool in_order, const Picks& picks) {
   context.SetOutputShape(0, context.input(0).shape());
   context.AllowOverwrite(0, 0);
   return [=](RunContext& run) -> Status {
@@ -111,30 +111,32 @@ Task PlanScatter(PrepareContext& context, Update update, const Picks& picks) {
     }
     if (run.input(2).element_count() == 0) return {};
     TENON_TRY(const Picks bound, Bind(picks, run));
-    return Launched(Scatter(run.stream(), bound, update, run.input(2).data(), y));
+    return Launched(Scatter(run.stream(), bound, update, in_order, run.input(2).data(), y));
   };
 }
 
 Status LowerScatterElements(Lowering& op) {
   TENON_TRY(const int64_t axis, op.attributes().Int("axis", 0));
   TENON_TRY(const Update update, ParseUpdate(op.attributes()));
+  const bool in_order = op.builder().deterministic();
   return op.Emit([=](PrepareContext& context) -> Result<Task> {
     const Dims indices = context.input(1).shape();
     TENON_TRY(const Picks picks, PickElements(context.input(0), indices, axis));
     TENON_CHECK(kit::ExpectShape("updates", context.input(2).shape(), indices));
-    return PlanScatter(context, update, picks);
+    return PlanScatter(context, update, in_order, picks);
   });
 }
 
 Status LowerScatterNd(Lowering& op) {
   TENON_TRY(const Update update, ParseUpdate(op.attributes()));
+  const bool in_order = op.builder().deterministic();
   return op.Emit([=](PrepareContext& context) -> Result<Task> {
     const Tensor data = context.input(0);
     const Dims indices = context.input(1).shape();
     TENON_TRY(const auto tuples,
               kit::PlaceScatterNd(data.shape(), indices, context.input(2).shape()));
     TENON_TRY(const Picks picks, PickTuples(data, indices, tuples));
-    return PlanScatter(context, update, picks);
+    return PlanScatter(context, update, in_order, picks);
   });
 }
 

@@ -20,11 +20,11 @@ std::vector<plugin::Option> DeclareOptions() {
 }
 
 // With STAND_IN_FOLDER set, it notes what is wrong with the libraries there.
-Result<std::vector<std::string>> ListDevices() {
-  TENON_TRY(std::vector<std::string> devices, gpu::DescribeDevices());
+Result<plugin::DeviceList> ListDevices() {
+  TENON_TRY(plugin::DeviceList devices, gpu::DescribeDevices());
 #ifdef TENON_WITH_STAND_INS
   if (const char* folder = std::getenv("STAND_IN_FOLDER")) {
-    devices.back() += cuda::NoteOnLibraries(Format("{}/", folder));
+    devices.back().description += cuda::NoteOnLibraries(Format("{}/", folder));
   }
 #endif
   return devices;
@@ -52,5 +52,7 @@ TENON_PLUGIN(plugin, "emulated", "1.0") {
   plugin.SetProvider({.options = emulated::DeclareOptions(),
                       .list_devices = emulated::ListDevices,
                       .create = emulated::Create,
-                      .list_operators = gpu::ListOperators});
+                      .list_operators = gpu::ListOperators,
+                      .get_current_device = gpu::GetCurrentDevice,
+                      .set_current_device = gpu::SetCurrentDevice});
 }

@@ -126,6 +126,7 @@ namespace tenon::gpu::runtime {
 
 using namespace emulated;
 
+uint32_t Vendor() { return 0; }
 const char* MemoryName() { return "emulated"; }
 
 Status Check(Error error, const char* call) {
@@ -140,6 +141,8 @@ Result<std::vector<DeviceInfo>> ListDevices() {
 Result<void*> Enter(int index) {
   return std::bit_cast<void*>(std::exchange(current_device, index));
 }
+
+Result<int32_t> CurrentDevice() { return static_cast<int32_t>(current_device); }
 
 Status Leave(void* previous) {
   current_device = std::bit_cast<intptr_t>(previous);

@@ -81,9 +81,17 @@ class Provider final : public plugin::Provider {
   Device device_;
 };
 
-Result<std::vector<std::string>> ListDevices() {
-  std::vector<std::string> devices(kDeviceCount);
-  for (int i = 0; i < kDeviceCount; ++i) devices[i] = Format("Simulated device {}", i);
+Result<plugin::DeviceList> ListDevices() {
+  plugin::DeviceList devices(kDeviceCount);
+  for (int i = 0; i < kDeviceCount; ++i) {
+    devices[i] = {Format("Simulated device {}", i),
+                  TENON_DEVICE_NPU,
+                  0,
+                  "device",
+                  Format("{}", i),
+                  "simulated",
+                  i};
+  }
   return devices;
 }
 

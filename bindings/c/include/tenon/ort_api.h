@@ -157,32 +157,84 @@ typedef TENON_ENUM(OrtCudnnConvAlgoSearch) {
   OrtCudnnConvAlgoSearchDefault = 2,
 } OrtCudnnConvAlgoSearch;
 
+typedef TENON_ENUM(OrtSparseFormat) {
+  ORT_SPARSE_UNDEFINED = 0,
+  ORT_SPARSE_COO = 1,
+  ORT_SPARSE_CSRC = 2,
+  ORT_SPARSE_BLOCK_SPARSE = 4,
+} OrtSparseFormat;
+
+typedef TENON_ENUM(OrtSparseIndicesFormat) {
+  ORT_SPARSE_COO_INDICES = 0,
+  ORT_SPARSE_CSR_INNER_INDICES = 1,
+  ORT_SPARSE_CSR_OUTER_INDICES = 2,
+  ORT_SPARSE_BLOCK_SPARSE_INDICES = 3,
+} OrtSparseIndicesFormat;
+
+typedef TENON_ENUM(OrtOpAttrType) {
+  ORT_OP_ATTR_UNDEFINED = 0,
+  ORT_OP_ATTR_INT = 1,
+  ORT_OP_ATTR_INTS = 2,
+  ORT_OP_ATTR_FLOAT = 3,
+  ORT_OP_ATTR_FLOATS = 4,
+  ORT_OP_ATTR_STRING = 5,
+  ORT_OP_ATTR_STRINGS = 6,
+  ORT_OP_ATTR_GRAPH = 7,
+  ORT_OP_ATTR_TENSOR = 8,
+} OrtOpAttrType;
+
+typedef TENON_ENUM(OrtCustomOpInputOutputCharacteristic) {
+  INPUT_OUTPUT_REQUIRED = 0,
+  INPUT_OUTPUT_OPTIONAL = 1,
+  INPUT_OUTPUT_VARIADIC = 2,
+} OrtCustomOpInputOutputCharacteristic;
+
+typedef TENON_ENUM(OrtHardwareDeviceType) {
+  OrtHardwareDeviceType_CPU = 0,
+  OrtHardwareDeviceType_GPU = 1,
+  OrtHardwareDeviceType_NPU = 2,
+} OrtHardwareDeviceType;
+
 #undef TENON_ENUM
 /* clang-format on */
 
+typedef struct OrtApi OrtApi;
 typedef struct OrtCompileApi OrtCompileApi;
+typedef struct OrtCustomOpDomain OrtCustomOpDomain;
 typedef struct OrtEnv OrtEnv;
 typedef struct OrtEpApi OrtEpApi;
+typedef struct OrtEpDevice OrtEpDevice;
+typedef struct OrtHardwareDevice OrtHardwareDevice;
 typedef struct OrtInteropApi OrtInteropApi;
 typedef struct OrtIoBinding OrtIoBinding;
+typedef struct OrtKernelContext OrtKernelContext;
+typedef struct OrtKernelInfo OrtKernelInfo;
 typedef struct OrtKeyValuePairs OrtKeyValuePairs;
+typedef struct OrtLogger OrtLogger;
+typedef struct OrtLoraAdapter OrtLoraAdapter;
 typedef struct OrtMapTypeInfo OrtMapTypeInfo;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtModelEditorApi OrtModelEditorApi;
 typedef struct OrtModelMetadata OrtModelMetadata;
+typedef struct OrtOp OrtOp;
+typedef struct OrtOpAttr OrtOpAttr;
 typedef struct OrtOptionalTypeInfo OrtOptionalTypeInfo;
+typedef struct OrtPrepackedWeightsContainer OrtPrepackedWeightsContainer;
 typedef struct OrtRunOptions OrtRunOptions;
 typedef struct OrtSequenceTypeInfo OrtSequenceTypeInfo;
 typedef struct OrtSession OrtSession;
 typedef struct OrtSessionOptions OrtSessionOptions;
+typedef struct OrtShapeInferContext OrtShapeInferContext;
 typedef struct OrtStatus OrtStatus;
 typedef struct OrtSyncStream OrtSyncStream;
 typedef struct OrtTensorTypeAndShapeInfo OrtTensorTypeAndShapeInfo;
+typedef struct OrtThreadingOptions OrtThreadingOptions;
+typedef struct OrtTrainingApi OrtTrainingApi;
 typedef struct OrtTypeInfo OrtTypeInfo;
 typedef struct OrtValue OrtValue;
 typedef OrtStatus* OrtStatusPtr;
 
-/* A program may fill one in itself. Tenon calls only Alloc, Free and Info. */
+/* A program may fill one in itself. Tenon calls only Alloc, Free, Info and GetStats. */
 typedef struct OrtAllocator {
   uint32_t version; /* ORT_API_VERSION. */
   void* (*Alloc)(struct OrtAllocator* self, size_t size);
@@ -198,6 +250,18 @@ typedef struct OrtAllocator {
 typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel level, const char* category,
                                    const char* log_id, const char* location, const char* message);
 
+/* A program's own threads. Each calls work(argument), and is joined once. NULL is a failure. */
+typedef const struct OrtCustomHandleType* OrtCustomThreadHandle;
+typedef void (*OrtThreadWorkerFn)(void* argument);
+typedef OrtCustomThreadHandle (*OrtCustomCreateThreadFn)(void* state, OrtThreadWorkerFn work,
+                                                         void* argument);
+typedef void (*OrtCustomJoinThreadFn)(OrtCustomThreadHandle thread);
+
+/* Owns `status`. After a failure, `output_count` is 0. It may release the session. */
+typedef void (*RunAsyncCallbackFn)(void* state, OrtValue** outputs, size_t output_count,
+                                   OrtStatus* status);
+
+#include <tenon/ort_custom_op.inc>
 #include <tenon/ort_provider_options.inc>
 
 /* The type of a slot that is not built. Its parameter is never defined, so a call does not compile,
@@ -205,13 +269,13 @@ typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel level, const cha
 struct TenonNotBuilt;
 typedef void (*TenonUnbuiltSlot)(struct TenonNotBuilt);
 
-typedef struct OrtApi {
+struct OrtApi {
 #define TENON_CALL(name, ...) OrtStatus* (*name)(__VA_ARGS__);
 #define TENON_PLAIN(result, name, ...) result (*name)(__VA_ARGS__);
 #define TENON_UNBUILT(name) TenonUnbuiltSlot name;
 #define TENON_INERT(name) TenonUnbuiltSlot name;
 #include <tenon/ort_api_slots.inc>
-} OrtApi;
+};
 
 typedef struct OrtApiBase {
   /* One table serves every version from 1 on. It lives as long as the process. */
@@ -219,6 +283,9 @@ typedef struct OrtApiBase {
   /* "1.<ORT_API_VERSION>.0". Tenon's own version is in GetBuildInfoString. */
   const char* (*GetVersionString)(void);
 } OrtApiBase;
+
+/* What a library of custom operators exports as RegisterCustomOps. */
+typedef OrtStatus* (*RegisterCustomOpsFn)(OrtSessionOptions* options, const OrtApiBase* base);
 
 __attribute__((visibility("default"))) const OrtApiBase* OrtGetApiBase(void);
 

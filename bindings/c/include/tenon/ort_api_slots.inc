@@ -26,15 +26,15 @@ TENON_CALL(Run, OrtSession* session, const OrtRunOptions* options, const char* c
            const OrtValue* const* inputs, size_t input_count, const char* const* output_names,
            size_t output_count, OrtValue** outputs)
 TENON_CALL(CreateSessionOptions, OrtSessionOptions** out)
-TENON_UNBUILT(SetOptimizedModelFilePath)
+TENON_CALL(SetOptimizedModelFilePath, OrtSessionOptions* options, const char* path)
 TENON_CALL(CloneSessionOptions, const OrtSessionOptions* options, OrtSessionOptions** out)
 TENON_CALL(SetSessionExecutionMode, OrtSessionOptions* options, ExecutionMode mode)
 TENON_CALL(EnableProfiling, OrtSessionOptions* options, const char* file_prefix)
 TENON_CALL(DisableProfiling, OrtSessionOptions* options)
-TENON_UNBUILT(EnableMemPattern)
-TENON_UNBUILT(DisableMemPattern)
-TENON_UNBUILT(EnableCpuMemArena)
-TENON_UNBUILT(DisableCpuMemArena)
+TENON_CALL(EnableMemPattern, OrtSessionOptions* options)
+TENON_CALL(DisableMemPattern, OrtSessionOptions* options)
+TENON_CALL(EnableCpuMemArena, OrtSessionOptions* options)
+TENON_CALL(DisableCpuMemArena, OrtSessionOptions* options)
 TENON_CALL(SetSessionLogId, OrtSessionOptions* options, const char* id)
 TENON_CALL(SetSessionLogVerbosityLevel, OrtSessionOptions* options, int level)
 TENON_CALL(SetSessionLogSeverityLevel, OrtSessionOptions* options, int level)
@@ -42,10 +42,10 @@ TENON_CALL(SetSessionGraphOptimizationLevel, OrtSessionOptions* options,
            GraphOptimizationLevel level)
 TENON_CALL(SetIntraOpNumThreads, OrtSessionOptions* options, int count)
 TENON_CALL(SetInterOpNumThreads, OrtSessionOptions* options, int count)
-TENON_UNBUILT(CreateCustomOpDomain)
-TENON_UNBUILT(CustomOpDomain_Add)
-TENON_UNBUILT(AddCustomOpDomain)
-TENON_UNBUILT(RegisterCustomOpsLibrary)
+TENON_CALL(CreateCustomOpDomain, const char* name, OrtCustomOpDomain** out)
+TENON_CALL(CustomOpDomain_Add, OrtCustomOpDomain* domain, const OrtCustomOp* op)
+TENON_CALL(AddCustomOpDomain, OrtSessionOptions* options, OrtCustomOpDomain* domain)
+TENON_CALL(RegisterCustomOpsLibrary, OrtSessionOptions* options, const char* path, void** handle)
 TENON_CALL(SessionGetInputCount, const OrtSession* session, size_t* out)
 TENON_CALL(SessionGetOutputCount, const OrtSession* session, size_t* out)
 TENON_CALL(SessionGetOverridableInitializerCount, const OrtSession* session, size_t* out)
@@ -106,19 +106,25 @@ TENON_CALL(AllocatorAlloc, OrtAllocator* allocator, size_t size, void** out)
 TENON_CALL(AllocatorFree, OrtAllocator* allocator, void* address)
 TENON_CALL(AllocatorGetInfo, const OrtAllocator* allocator, const OrtMemoryInfo** out)
 TENON_CALL(GetAllocatorWithDefaultOptions, OrtAllocator** out)
-TENON_UNBUILT(AddFreeDimensionOverride)
+TENON_CALL(AddFreeDimensionOverride, OrtSessionOptions* options, const char* denotation,
+           int64_t size)
 TENON_CALL(GetValue, const OrtValue* value, int index, OrtAllocator* allocator, OrtValue** out)
 TENON_CALL(GetValueCount, const OrtValue* value, size_t* out)
 TENON_CALL(CreateValue, const OrtValue* const* items, size_t count, ONNXType kind, OrtValue** out)
-TENON_UNBUILT(CreateOpaqueValue)
-TENON_UNBUILT(GetOpaqueValue)
-TENON_UNBUILT(KernelInfoGetAttribute_float)
-TENON_UNBUILT(KernelInfoGetAttribute_int64)
-TENON_UNBUILT(KernelInfoGetAttribute_string)
-TENON_UNBUILT(KernelContext_GetInputCount)
-TENON_UNBUILT(KernelContext_GetOutputCount)
-TENON_UNBUILT(KernelContext_GetInput)
-TENON_UNBUILT(KernelContext_GetOutput)
+TENON_CALL(CreateOpaqueValue, const char* domain, const char* type, const void* data, size_t size,
+           OrtValue** out)
+TENON_CALL(GetOpaqueValue, const char* domain, const char* type, const OrtValue* value, void* data,
+           size_t size)
+TENON_CALL(KernelInfoGetAttribute_float, const OrtKernelInfo* info, const char* name, float* out)
+TENON_CALL(KernelInfoGetAttribute_int64, const OrtKernelInfo* info, const char* name, int64_t* out)
+TENON_CALL(KernelInfoGetAttribute_string, const OrtKernelInfo* info, const char* name, char* buffer,
+           size_t* size)
+TENON_CALL(KernelContext_GetInputCount, const OrtKernelContext* context, size_t* out)
+TENON_CALL(KernelContext_GetOutputCount, const OrtKernelContext* context, size_t* out)
+TENON_CALL(KernelContext_GetInput, const OrtKernelContext* context, size_t index,
+           const OrtValue** out)
+TENON_CALL(KernelContext_GetOutput, OrtKernelContext* context, size_t index, const int64_t* dims,
+           size_t rank, OrtValue** out)
 TENON_PLAIN(void, ReleaseEnv, OrtEnv* env)
 TENON_PLAIN(void, ReleaseStatus, OrtStatus* status)
 TENON_PLAIN(void, ReleaseMemoryInfo, OrtMemoryInfo* memory)
@@ -128,7 +134,7 @@ TENON_PLAIN(void, ReleaseRunOptions, OrtRunOptions* options)
 TENON_PLAIN(void, ReleaseTypeInfo, OrtTypeInfo* info)
 TENON_PLAIN(void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo* info)
 TENON_PLAIN(void, ReleaseSessionOptions, OrtSessionOptions* options)
-TENON_INERT(ReleaseCustomOpDomain)
+TENON_PLAIN(void, ReleaseCustomOpDomain, OrtCustomOpDomain* domain)
 
 /* Version 2, from slot 102. */
 TENON_CALL(GetDenotationFromTypeInfo, const OrtTypeInfo* info, const char** text, size_t* size)
@@ -137,8 +143,8 @@ TENON_CALL(CastTypeInfoToSequenceTypeInfo, const OrtTypeInfo* info, const OrtSeq
 TENON_CALL(GetMapKeyType, const OrtMapTypeInfo* info, ONNXTensorElementDataType* out)
 TENON_CALL(GetMapValueType, const OrtMapTypeInfo* info, OrtTypeInfo** out)
 TENON_CALL(GetSequenceElementType, const OrtSequenceTypeInfo* info, OrtTypeInfo** out)
-TENON_INERT(ReleaseMapTypeInfo)
-TENON_INERT(ReleaseSequenceTypeInfo)
+TENON_PLAIN(void, ReleaseMapTypeInfo, OrtMapTypeInfo* info)
+TENON_PLAIN(void, ReleaseSequenceTypeInfo, OrtSequenceTypeInfo* info)
 TENON_CALL(SessionEndProfiling, OrtSession* session, OrtAllocator* allocator, char** out)
 TENON_CALL(SessionGetModelMetadata, const OrtSession* session, OrtModelMetadata** out)
 TENON_CALL(ModelMetadataGetProducerName, const OrtModelMetadata* metadata, OrtAllocator* allocator,
@@ -155,10 +161,11 @@ TENON_CALL(ModelMetadataGetVersion, const OrtModelMetadata* metadata, int64_t* o
 TENON_PLAIN(void, ReleaseModelMetadata, OrtModelMetadata* metadata)
 
 /* Version 3, from slot 119. */
-TENON_UNBUILT(CreateEnvWithGlobalThreadPools)
-TENON_UNBUILT(DisablePerSessionThreads)
-TENON_UNBUILT(CreateThreadingOptions)
-TENON_INERT(ReleaseThreadingOptions)
+TENON_CALL(CreateEnvWithGlobalThreadPools, OrtLoggingLevel level, const char* log_id,
+           const OrtThreadingOptions* threading, OrtEnv** out)
+TENON_CALL(DisablePerSessionThreads, OrtSessionOptions* options)
+TENON_CALL(CreateThreadingOptions, OrtThreadingOptions** out)
+TENON_PLAIN(void, ReleaseThreadingOptions, OrtThreadingOptions* threading)
 TENON_CALL(ModelMetadataGetCustomMetadataMapKeys, const OrtModelMetadata* metadata,
            OrtAllocator* allocator, char*** keys, int64_t* count)
 TENON_CALL(AddFreeDimensionOverrideByName, OrtSessionOptions* options, const char* name,
@@ -190,43 +197,54 @@ TENON_CALL(GetBoundOutputValues, const OrtIoBinding* binding, OrtAllocator* allo
 TENON_PLAIN(void, ClearBoundInputs, OrtIoBinding* binding)
 TENON_PLAIN(void, ClearBoundOutputs, OrtIoBinding* binding)
 TENON_CALL(TensorAt, OrtValue* value, const int64_t* indices, size_t rank, void** out)
-TENON_UNBUILT(CreateAndRegisterAllocator)
+TENON_CALL(CreateAndRegisterAllocator, OrtEnv* env, const OrtMemoryInfo* memory,
+           const OrtArenaCfg* arena)
 TENON_CALL(SetLanguageProjection, const OrtEnv* env, OrtLanguageProjection language)
 TENON_CALL(SessionGetProfilingStartTimeNs, const OrtSession* session, uint64_t* out)
-TENON_UNBUILT(SetGlobalIntraOpNumThreads)
-TENON_UNBUILT(SetGlobalInterOpNumThreads)
-TENON_UNBUILT(SetGlobalSpinControl)
+TENON_CALL(SetGlobalIntraOpNumThreads, OrtThreadingOptions* threading, int count)
+TENON_CALL(SetGlobalInterOpNumThreads, OrtThreadingOptions* threading, int count)
+TENON_CALL(SetGlobalSpinControl, OrtThreadingOptions* threading, int allow)
 
 /* Version 6, from slot 150. */
-TENON_UNBUILT(AddInitializer)
-TENON_UNBUILT(CreateEnvWithCustomLoggerAndGlobalThreadPools)
+TENON_CALL(AddInitializer, OrtSessionOptions* options, const char* name, const OrtValue* value)
+TENON_CALL(CreateEnvWithCustomLoggerAndGlobalThreadPools, OrtLoggingFunction logger,
+           void* logger_state, OrtLoggingLevel level, const char* log_id,
+           const OrtThreadingOptions* threading, OrtEnv** out)
 TENON_CALL(SessionOptionsAppendExecutionProvider_CUDA, OrtSessionOptions* options,
            const OrtCUDAProviderOptions* settings)
 TENON_CALL(SessionOptionsAppendExecutionProvider_ROCM, OrtSessionOptions* options,
            const OrtROCMProviderOptions* settings)
 TENON_CALL(SessionOptionsAppendExecutionProvider_OpenVINO, OrtSessionOptions* options,
            const OrtOpenVINOProviderOptions* settings)
-TENON_UNBUILT(SetGlobalDenormalAsZero)
-TENON_UNBUILT(CreateArenaCfg)
-TENON_INERT(ReleaseArenaCfg)
+TENON_CALL(SetGlobalDenormalAsZero, OrtThreadingOptions* threading)
+TENON_CALL(CreateArenaCfg, size_t limit, int extend_strategy, int first_region, int most_slack,
+           OrtArenaCfg** out)
+TENON_PLAIN(void, ReleaseArenaCfg, OrtArenaCfg* arena)
 
 /* Version 7, from slot 158. */
 TENON_CALL(ModelMetadataGetGraphDescription, const OrtModelMetadata* metadata,
            OrtAllocator* allocator, char** out)
 TENON_CALL(SessionOptionsAppendExecutionProvider_TensorRT, OrtSessionOptions* options,
            const OrtTensorRTProviderOptions* settings)
-TENON_UNBUILT(SetCurrentGpuDeviceId)
-TENON_UNBUILT(GetCurrentGpuDeviceId)
+TENON_CALL(SetCurrentGpuDeviceId, int index)
+TENON_CALL(GetCurrentGpuDeviceId, int* out)
 
 /* Version 8, from slot 162. */
-TENON_UNBUILT(KernelInfoGetAttributeArray_float)
-TENON_UNBUILT(KernelInfoGetAttributeArray_int64)
-TENON_UNBUILT(CreateArenaCfgV2)
-TENON_UNBUILT(AddRunConfigEntry)
-TENON_UNBUILT(CreatePrepackedWeightsContainer)
-TENON_INERT(ReleasePrepackedWeightsContainer)
-TENON_UNBUILT(CreateSessionWithPrepackedWeightsContainer)
-TENON_UNBUILT(CreateSessionFromArrayWithPrepackedWeightsContainer)
+TENON_CALL(KernelInfoGetAttributeArray_float, const OrtKernelInfo* info, const char* name,
+           float* buffer, size_t* count)
+TENON_CALL(KernelInfoGetAttributeArray_int64, const OrtKernelInfo* info, const char* name,
+           int64_t* buffer, size_t* count)
+TENON_CALL(CreateArenaCfgV2, const char* const* keys, const size_t* values, size_t count,
+           OrtArenaCfg** out)
+TENON_CALL(AddRunConfigEntry, OrtRunOptions* options, const char* key, const char* value)
+TENON_CALL(CreatePrepackedWeightsContainer, OrtPrepackedWeightsContainer** out)
+TENON_PLAIN(void, ReleasePrepackedWeightsContainer, OrtPrepackedWeightsContainer* container)
+TENON_CALL(CreateSessionWithPrepackedWeightsContainer, const OrtEnv* env, const char* path,
+           const OrtSessionOptions* options, OrtPrepackedWeightsContainer* container,
+           OrtSession** out)
+TENON_CALL(CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv* env,
+           const void* bytes, size_t size, const OrtSessionOptions* options,
+           OrtPrepackedWeightsContainer* container, OrtSession** out)
 
 /* Version 9, from slot 170. */
 TENON_CALL(SessionOptionsAppendExecutionProvider_TensorRT_V2, OrtSessionOptions* options,
@@ -237,35 +255,52 @@ TENON_CALL(UpdateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2* settings
 TENON_CALL(GetTensorRTProviderOptionsAsString, const OrtTensorRTProviderOptionsV2* settings,
            OrtAllocator* allocator, char** out)
 TENON_PLAIN(void, ReleaseTensorRTProviderOptions, OrtTensorRTProviderOptionsV2* settings)
-TENON_UNBUILT(EnableOrtCustomOps)
-TENON_UNBUILT(RegisterAllocator)
-TENON_UNBUILT(UnregisterAllocator)
+TENON_CALL(EnableOrtCustomOps, OrtSessionOptions* options)
+TENON_CALL(RegisterAllocator, OrtEnv* env, OrtAllocator* allocator)
+TENON_CALL(UnregisterAllocator, OrtEnv* env, const OrtMemoryInfo* memory)
 TENON_CALL(IsSparseTensor, const OrtValue* value, int* out)
-TENON_UNBUILT(CreateSparseTensorAsOrtValue)
-TENON_UNBUILT(FillSparseTensorCoo)
-TENON_UNBUILT(FillSparseTensorCsr)
-TENON_UNBUILT(FillSparseTensorBlockSparse)
-TENON_UNBUILT(CreateSparseTensorWithValuesAsOrtValue)
-TENON_UNBUILT(UseCooIndices)
-TENON_UNBUILT(UseCsrIndices)
-TENON_UNBUILT(UseBlockSparseIndices)
-TENON_UNBUILT(GetSparseTensorFormat)
-TENON_UNBUILT(GetSparseTensorValuesTypeAndShape)
-TENON_UNBUILT(GetSparseTensorValues)
-TENON_UNBUILT(GetSparseTensorIndicesTypeShape)
-TENON_UNBUILT(GetSparseTensorIndices)
+TENON_CALL(CreateSparseTensorAsOrtValue, OrtAllocator* allocator, const int64_t* dims, size_t rank,
+           ONNXTensorElementDataType type, OrtValue** out)
+TENON_CALL(FillSparseTensorCoo, OrtValue* value, const OrtMemoryInfo* memory,
+           const int64_t* values_dims, size_t values_rank, const void* values,
+           const int64_t* indices, size_t index_count)
+TENON_CALL(FillSparseTensorCsr, OrtValue* value, const OrtMemoryInfo* memory,
+           const int64_t* values_dims, size_t values_rank, const void* values, const int64_t* inner,
+           size_t inner_count, const int64_t* outer, size_t outer_count)
+TENON_CALL(FillSparseTensorBlockSparse, OrtValue* value, const OrtMemoryInfo* memory,
+           const int64_t* values_dims, size_t values_rank, const void* values,
+           const int64_t* indices_dims, size_t indices_rank, const int32_t* indices)
+TENON_CALL(CreateSparseTensorWithValuesAsOrtValue, const OrtMemoryInfo* memory, void* values,
+           const int64_t* dims, size_t rank, const int64_t* values_dims, size_t values_rank,
+           ONNXTensorElementDataType type, OrtValue** out)
+TENON_CALL(UseCooIndices, OrtValue* value, int64_t* indices, size_t index_count)
+TENON_CALL(UseCsrIndices, OrtValue* value, int64_t* inner, size_t inner_count, int64_t* outer,
+           size_t outer_count)
+TENON_CALL(UseBlockSparseIndices, OrtValue* value, const int64_t* indices_dims, size_t indices_rank,
+           int32_t* indices)
+TENON_CALL(GetSparseTensorFormat, const OrtValue* value, OrtSparseFormat* out)
+TENON_CALL(GetSparseTensorValuesTypeAndShape, const OrtValue* value,
+           OrtTensorTypeAndShapeInfo** out)
+TENON_CALL(GetSparseTensorValues, const OrtValue* value, const void** out)
+TENON_CALL(GetSparseTensorIndicesTypeShape, const OrtValue* value, OrtSparseIndicesFormat which,
+           OrtTensorTypeAndShapeInfo** out)
+TENON_CALL(GetSparseTensorIndices, const OrtValue* value, OrtSparseIndicesFormat which,
+           size_t* count, const void** out)
 
 /* Version 10, from slot 192. */
 TENON_CALL(HasValue, const OrtValue* value, int* out)
-TENON_UNBUILT(KernelContext_GetGPUComputeStream)
+TENON_CALL(KernelContext_GetGPUComputeStream, const OrtKernelContext* context, void** out)
 TENON_CALL(GetTensorMemoryInfo, const OrtValue* value, const OrtMemoryInfo** out)
-TENON_UNBUILT(GetExecutionProviderApi)
-TENON_UNBUILT(SessionOptionsSetCustomCreateThreadFn)
-TENON_UNBUILT(SessionOptionsSetCustomThreadCreationOptions)
-TENON_UNBUILT(SessionOptionsSetCustomJoinThreadFn)
-TENON_UNBUILT(SetGlobalCustomCreateThreadFn)
-TENON_UNBUILT(SetGlobalCustomThreadCreationOptions)
-TENON_UNBUILT(SetGlobalCustomJoinThreadFn)
+TENON_CALL(GetExecutionProviderApi, const char* name, uint32_t version, const void** out)
+TENON_CALL(SessionOptionsSetCustomCreateThreadFn, OrtSessionOptions* options,
+           OrtCustomCreateThreadFn create)
+TENON_CALL(SessionOptionsSetCustomThreadCreationOptions, OrtSessionOptions* options, void* state)
+TENON_CALL(SessionOptionsSetCustomJoinThreadFn, OrtSessionOptions* options,
+           OrtCustomJoinThreadFn join)
+TENON_CALL(SetGlobalCustomCreateThreadFn, OrtThreadingOptions* threading,
+           OrtCustomCreateThreadFn create)
+TENON_CALL(SetGlobalCustomThreadCreationOptions, OrtThreadingOptions* threading, void* state)
+TENON_CALL(SetGlobalCustomJoinThreadFn, OrtThreadingOptions* threading, OrtCustomJoinThreadFn join)
 TENON_CALL(SynchronizeBoundInputs, OrtIoBinding* binding)
 TENON_CALL(SynchronizeBoundOutputs, OrtIoBinding* binding)
 
@@ -282,19 +317,26 @@ TENON_CALL(SessionOptionsAppendExecutionProvider_MIGraphX, OrtSessionOptions* op
            const OrtMIGraphXProviderOptions* settings)
 
 /* Version 12, from slot 210. */
-TENON_UNBUILT(AddExternalInitializers)
-TENON_UNBUILT(CreateOpAttr)
-TENON_INERT(ReleaseOpAttr)
-TENON_UNBUILT(CreateOp)
-TENON_UNBUILT(InvokeOp)
-TENON_INERT(ReleaseOp)
+TENON_CALL(AddExternalInitializers, OrtSessionOptions* options, const char* const* names,
+           const OrtValue* const* values, size_t count)
+TENON_CALL(CreateOpAttr, const char* name, const void* data, int count, OrtOpAttrType type,
+           OrtOpAttr** out)
+TENON_PLAIN(void, ReleaseOpAttr, OrtOpAttr* attribute)
+TENON_CALL(CreateOp, const OrtKernelInfo* info, const char* op_type, const char* domain,
+           int version, const char** type_names, const ONNXTensorElementDataType* types,
+           int type_count, const OrtOpAttr* const* attributes, int attribute_count, int input_count,
+           int output_count, OrtOp** out)
+TENON_CALL(InvokeOp, const OrtKernelContext* context, const OrtOp* op,
+           const OrtValue* const* inputs, int input_count, OrtValue* const* outputs,
+           int output_count)
+TENON_PLAIN(void, ReleaseOp, OrtOp* op)
 TENON_CALL(SessionOptionsAppendExecutionProvider, OrtSessionOptions* options, const char* name,
            const char* const* keys, const char* const* values, size_t count)
-TENON_UNBUILT(CopyKernelInfo)
-TENON_INERT(ReleaseKernelInfo)
+TENON_CALL(CopyKernelInfo, const OrtKernelInfo* info, OrtKernelInfo** out)
+TENON_PLAIN(void, ReleaseKernelInfo, OrtKernelInfo* info)
 
 /* Version 13, from slot 219. */
-TENON_INERT(GetTrainingApi)
+TENON_PLAIN(const OrtTrainingApi*, GetTrainingApi, uint32_t version)
 TENON_CALL(SessionOptionsAppendExecutionProvider_CANN, OrtSessionOptions* options,
            const OrtCANNProviderOptions* settings)
 TENON_CALL(CreateCANNProviderOptions, OrtCANNProviderOptions** out)
@@ -308,16 +350,19 @@ TENON_PLAIN(void, ReleaseCANNProviderOptions, OrtCANNProviderOptions* settings)
 TENON_PLAIN(void, MemoryInfoGetDeviceType, const OrtMemoryInfo* memory,
             OrtMemoryInfoDeviceType* out)
 TENON_CALL(UpdateEnvWithCustomLogLevel, OrtEnv* env, OrtLoggingLevel level)
-TENON_UNBUILT(SetGlobalIntraOpThreadAffinity)
-TENON_UNBUILT(RegisterCustomOpsLibrary_V2)
-TENON_UNBUILT(RegisterCustomOpsUsingFunction)
-TENON_UNBUILT(KernelInfo_GetInputCount)
-TENON_UNBUILT(KernelInfo_GetOutputCount)
-TENON_UNBUILT(KernelInfo_GetInputName)
-TENON_UNBUILT(KernelInfo_GetOutputName)
-TENON_UNBUILT(KernelInfo_GetInputTypeInfo)
-TENON_UNBUILT(KernelInfo_GetOutputTypeInfo)
-TENON_UNBUILT(KernelInfoGetAttribute_tensor)
+TENON_CALL(SetGlobalIntraOpThreadAffinity, OrtThreadingOptions* threading, const char* affinities)
+TENON_CALL(RegisterCustomOpsLibrary_V2, OrtSessionOptions* options, const char* path)
+TENON_CALL(RegisterCustomOpsUsingFunction, OrtSessionOptions* options, const char* name)
+TENON_CALL(KernelInfo_GetInputCount, const OrtKernelInfo* info, size_t* out)
+TENON_CALL(KernelInfo_GetOutputCount, const OrtKernelInfo* info, size_t* out)
+TENON_CALL(KernelInfo_GetInputName, const OrtKernelInfo* info, size_t index, char* buffer,
+           size_t* size)
+TENON_CALL(KernelInfo_GetOutputName, const OrtKernelInfo* info, size_t index, char* buffer,
+           size_t* size)
+TENON_CALL(KernelInfo_GetInputTypeInfo, const OrtKernelInfo* info, size_t index, OrtTypeInfo** out)
+TENON_CALL(KernelInfo_GetOutputTypeInfo, const OrtKernelInfo* info, size_t index, OrtTypeInfo** out)
+TENON_CALL(KernelInfoGetAttribute_tensor, const OrtKernelInfo* info, const char* name,
+           OrtAllocator* allocator, OrtValue** out)
 TENON_CALL(HasSessionConfigEntry, const OrtSessionOptions* options, const char* key, int* out)
 TENON_CALL(GetSessionConfigEntry, const OrtSessionOptions* options, const char* key, char* buffer,
            size_t* size)
@@ -331,17 +376,20 @@ TENON_CALL(UpdateDnnlProviderOptions, OrtDnnlProviderOptions* settings, const ch
 TENON_CALL(GetDnnlProviderOptionsAsString, const OrtDnnlProviderOptions* settings,
            OrtAllocator* allocator, char** out)
 TENON_PLAIN(void, ReleaseDnnlProviderOptions, OrtDnnlProviderOptions* settings)
-TENON_UNBUILT(KernelInfo_GetNodeName)
-TENON_UNBUILT(KernelInfo_GetLogger)
-TENON_UNBUILT(KernelContext_GetLogger)
-TENON_UNBUILT(Logger_LogMessage)
-TENON_UNBUILT(Logger_GetLoggingSeverityLevel)
-TENON_UNBUILT(KernelInfoGetConstantInput_tensor)
+TENON_CALL(KernelInfo_GetNodeName, const OrtKernelInfo* info, char* buffer, size_t* size)
+TENON_CALL(KernelInfo_GetLogger, const OrtKernelInfo* info, const OrtLogger** out)
+TENON_CALL(KernelContext_GetLogger, const OrtKernelContext* context, const OrtLogger** out)
+TENON_CALL(Logger_LogMessage, const OrtLogger* logger, OrtLoggingLevel level, const char* message,
+           const char* file, int line, const char* function)
+TENON_CALL(Logger_GetLoggingSeverityLevel, const OrtLogger* logger, OrtLoggingLevel* out)
+TENON_CALL(KernelInfoGetConstantInput_tensor, const OrtKernelInfo* info, size_t index,
+           int* is_constant, const OrtValue** out)
 TENON_CALL(CastTypeInfoToOptionalTypeInfo, const OrtTypeInfo* info, const OrtOptionalTypeInfo** out)
 TENON_CALL(GetOptionalContainedTypeInfo, const OrtOptionalTypeInfo* info, OrtTypeInfo** out)
 TENON_CALL(GetResizedStringTensorElementBuffer, OrtValue* value, size_t index, size_t size,
            char** out)
-TENON_UNBUILT(KernelContext_GetAllocator)
+TENON_CALL(KernelContext_GetAllocator, const OrtKernelContext* context, const OrtMemoryInfo* memory,
+           OrtAllocator** out)
 TENON_PLAIN(const char*, GetBuildInfoString, void)
 
 /* Version 16, from slot 255. */
@@ -351,8 +399,13 @@ TENON_CALL(UpdateROCMProviderOptions, OrtROCMProviderOptions* settings, const ch
 TENON_CALL(GetROCMProviderOptionsAsString, const OrtROCMProviderOptions* settings,
            OrtAllocator* allocator, char** out)
 TENON_PLAIN(void, ReleaseROCMProviderOptions, OrtROCMProviderOptions* settings)
-TENON_UNBUILT(CreateAndRegisterAllocatorV2)
-TENON_UNBUILT(RunAsync)
+TENON_CALL(CreateAndRegisterAllocatorV2, OrtEnv* env, const char* provider,
+           const OrtMemoryInfo* memory, const OrtArenaCfg* arena, const char* const* keys,
+           const char* const* values, size_t count)
+TENON_CALL(RunAsync, OrtSession* session, const OrtRunOptions* options,
+           const char* const* input_names, const OrtValue* const* inputs, size_t input_count,
+           const char* const* output_names, size_t output_count, OrtValue** outputs,
+           RunAsyncCallbackFn callback, void* state)
 TENON_CALL(UpdateTensorRTProviderOptionsWithValue, OrtTensorRTProviderOptionsV2* settings,
            const char* key, void* value)
 TENON_CALL(GetTensorRTProviderOptionsByName, const OrtTensorRTProviderOptionsV2* settings,
@@ -361,34 +414,44 @@ TENON_CALL(UpdateCUDAProviderOptionsWithValue, OrtCUDAProviderOptionsV2* setting
            void* value)
 TENON_CALL(GetCUDAProviderOptionsByName, const OrtCUDAProviderOptionsV2* settings, const char* key,
            void** out)
-TENON_UNBUILT(KernelContext_GetResource)
+TENON_CALL(KernelContext_GetResource, const OrtKernelContext* context, int version, int resource,
+           void** out)
 
 /* Version 17, from slot 266. */
 TENON_CALL(SetUserLoggingFunction, OrtSessionOptions* options, OrtLoggingFunction logger,
            void* logger_state)
-TENON_UNBUILT(ShapeInferContext_GetInputCount)
-TENON_UNBUILT(ShapeInferContext_GetInputTypeShape)
-TENON_UNBUILT(ShapeInferContext_GetAttribute)
-TENON_UNBUILT(ShapeInferContext_SetOutputTypeShape)
-TENON_UNBUILT(SetSymbolicDimensions)
-TENON_UNBUILT(ReadOpAttr)
-TENON_UNBUILT(SetDeterministicCompute)
-TENON_UNBUILT(KernelContext_ParallelFor)
+TENON_CALL(ShapeInferContext_GetInputCount, const OrtShapeInferContext* context, size_t* out)
+TENON_CALL(ShapeInferContext_GetInputTypeShape, const OrtShapeInferContext* context, size_t index,
+           OrtTensorTypeAndShapeInfo** out)
+TENON_CALL(ShapeInferContext_GetAttribute, const OrtShapeInferContext* context, const char* name,
+           const OrtOpAttr** out)
+TENON_CALL(ShapeInferContext_SetOutputTypeShape, const OrtShapeInferContext* context, size_t index,
+           const OrtTensorTypeAndShapeInfo* info)
+TENON_CALL(SetSymbolicDimensions, OrtTensorTypeAndShapeInfo* info, const char** names, size_t rank)
+TENON_CALL(ReadOpAttr, const OrtOpAttr* attribute, OrtOpAttrType type, void* buffer,
+           size_t capacity, size_t* size)
+TENON_CALL(SetDeterministicCompute, OrtSessionOptions* options, bool deterministic)
+TENON_CALL(KernelContext_ParallelFor, const OrtKernelContext* context, void (*body)(void*, size_t),
+           size_t count, size_t batch_count, void* state)
 TENON_CALL(SessionOptionsAppendExecutionProvider_OpenVINO_V2, OrtSessionOptions* options,
            const char* const* keys, const char* const* values, size_t count)
 
 /* Version 18, from slot 276. */
 TENON_CALL(SessionOptionsAppendExecutionProvider_VitisAI, OrtSessionOptions* options,
            const char* const* keys, const char* const* values, size_t count)
-TENON_UNBUILT(KernelContext_GetScratchBuffer)
-TENON_UNBUILT(KernelInfoGetAllocator)
-TENON_UNBUILT(AddExternalInitializersFromFilesInMemory)
+TENON_CALL(KernelContext_GetScratchBuffer, const OrtKernelContext* context,
+           const OrtMemoryInfo* memory, size_t size, void** out)
+TENON_CALL(KernelInfoGetAllocator, const OrtKernelInfo* info, OrtMemType memory_type,
+           OrtAllocator** out)
+TENON_CALL(AddExternalInitializersFromFilesInMemory, OrtSessionOptions* options,
+           const char* const* names, char* const* contents, const size_t* sizes, size_t count)
 
 /* Version 20, from slot 280. */
-TENON_UNBUILT(CreateLoraAdapter)
-TENON_UNBUILT(CreateLoraAdapterFromArray)
-TENON_INERT(ReleaseLoraAdapter)
-TENON_UNBUILT(RunOptionsAddActiveLoraAdapter)
+TENON_CALL(CreateLoraAdapter, const char* path, OrtAllocator* allocator, OrtLoraAdapter** out)
+TENON_CALL(CreateLoraAdapterFromArray, const void* bytes, size_t size, OrtAllocator* allocator,
+           OrtLoraAdapter** out)
+TENON_PLAIN(void, ReleaseLoraAdapter, OrtLoraAdapter* adapter)
+TENON_CALL(RunOptionsAddActiveLoraAdapter, OrtRunOptions* options, const OrtLoraAdapter* adapter)
 TENON_UNBUILT(SetEpDynamicOptions)
 
 /* Version 22, from slot 285. */
@@ -409,27 +472,29 @@ TENON_PLAIN(void, GetKeyValuePairs, const OrtKeyValuePairs* pairs, const char* c
             const char* const** values, size_t* count)
 TENON_PLAIN(void, RemoveKeyValuePair, OrtKeyValuePairs* pairs, const char* key)
 TENON_PLAIN(void, ReleaseKeyValuePairs, OrtKeyValuePairs* pairs)
-TENON_UNBUILT(RegisterExecutionProviderLibrary)
-TENON_UNBUILT(UnregisterExecutionProviderLibrary)
-TENON_UNBUILT(GetEpDevices)
-TENON_UNBUILT(SessionOptionsAppendExecutionProvider_V2)
+TENON_CALL(RegisterExecutionProviderLibrary, OrtEnv* env, const char* name, const char* path)
+TENON_CALL(UnregisterExecutionProviderLibrary, OrtEnv* env, const char* name)
+TENON_CALL(GetEpDevices, const OrtEnv* env, const OrtEpDevice* const** devices, size_t* count)
+TENON_CALL(SessionOptionsAppendExecutionProvider_V2, OrtSessionOptions* options, OrtEnv* env,
+           const OrtEpDevice* const* devices, size_t device_count, const char* const* keys,
+           const char* const* values, size_t count)
 TENON_UNBUILT(SessionOptionsSetEpSelectionPolicy)
 TENON_UNBUILT(SessionOptionsSetEpSelectionPolicyDelegate)
-TENON_INERT(HardwareDevice_Type)
-TENON_INERT(HardwareDevice_VendorId)
-TENON_INERT(HardwareDevice_Vendor)
-TENON_INERT(HardwareDevice_DeviceId)
-TENON_INERT(HardwareDevice_Metadata)
-TENON_INERT(EpDevice_EpName)
-TENON_INERT(EpDevice_EpVendor)
-TENON_INERT(EpDevice_EpMetadata)
-TENON_INERT(EpDevice_EpOptions)
-TENON_INERT(EpDevice_Device)
+TENON_PLAIN(OrtHardwareDeviceType, HardwareDevice_Type, const OrtHardwareDevice* hardware)
+TENON_PLAIN(uint32_t, HardwareDevice_VendorId, const OrtHardwareDevice* hardware)
+TENON_PLAIN(const char*, HardwareDevice_Vendor, const OrtHardwareDevice* hardware)
+TENON_PLAIN(uint32_t, HardwareDevice_DeviceId, const OrtHardwareDevice* hardware)
+TENON_PLAIN(const OrtKeyValuePairs*, HardwareDevice_Metadata, const OrtHardwareDevice* hardware)
+TENON_PLAIN(const char*, EpDevice_EpName, const OrtEpDevice* device)
+TENON_PLAIN(const char*, EpDevice_EpVendor, const OrtEpDevice* device)
+TENON_PLAIN(const OrtKeyValuePairs*, EpDevice_EpMetadata, const OrtEpDevice* device)
+TENON_PLAIN(const OrtKeyValuePairs*, EpDevice_EpOptions, const OrtEpDevice* device)
+TENON_PLAIN(const OrtHardwareDevice*, EpDevice_Device, const OrtEpDevice* device)
 TENON_PLAIN(const OrtEpApi*, GetEpApi, void)
 
 /* Version 23, from slot 318. */
 TENON_CALL(GetTensorSizeInBytes, const OrtValue* value, size_t* out)
-TENON_UNBUILT(AllocatorGetStats)
+TENON_CALL(AllocatorGetStats, const OrtAllocator* allocator, OrtKeyValuePairs** out)
 TENON_CALL(CreateMemoryInfo_V2, const char* name, OrtMemoryInfoDeviceType device, uint32_t vendor,
            int32_t id, OrtDeviceMemoryType access, size_t alignment,
            OrtAllocatorType allocator_type, OrtMemoryInfo** out)
@@ -474,9 +539,9 @@ TENON_UNBUILT(Node_GetImplicitInputs)
 TENON_UNBUILT(Node_GetNumAttributes)
 TENON_UNBUILT(Node_GetAttributes)
 TENON_UNBUILT(Node_GetAttributeByName)
-TENON_UNBUILT(OpAttr_GetTensorAttributeAsOrtValue)
-TENON_UNBUILT(OpAttr_GetType)
-TENON_UNBUILT(OpAttr_GetName)
+TENON_CALL(OpAttr_GetTensorAttributeAsOrtValue, const OrtOpAttr* attribute, OrtValue** out)
+TENON_CALL(OpAttr_GetType, const OrtOpAttr* attribute, OrtOpAttrType* out)
+TENON_CALL(OpAttr_GetName, const OrtOpAttr* attribute, const char** out)
 TENON_UNBUILT(Node_GetNumSubgraphs)
 TENON_UNBUILT(Node_GetSubgraphs)
 TENON_UNBUILT(Node_GetGraph)
@@ -485,13 +550,14 @@ TENON_INERT(ReleaseExternalInitializerInfo)
 TENON_INERT(ExternalInitializerInfo_GetFilePath)
 TENON_INERT(ExternalInitializerInfo_GetFileOffset)
 TENON_INERT(ExternalInitializerInfo_GetByteSize)
-TENON_INERT(GetRunConfigEntry)
-TENON_INERT(EpDevice_MemoryInfo)
+TENON_PLAIN(const char*, GetRunConfigEntry, const OrtRunOptions* options, const char* key)
+TENON_PLAIN(const OrtMemoryInfo*, EpDevice_MemoryInfo, const OrtEpDevice* device,
+            OrtDeviceMemoryType access)
 TENON_UNBUILT(CreateSharedAllocator)
 TENON_UNBUILT(GetSharedAllocator)
 TENON_UNBUILT(ReleaseSharedAllocator)
 TENON_CALL(GetTensorData, const OrtValue* value, const void** out)
-TENON_UNBUILT(GetSessionOptionsConfigEntries)
+TENON_CALL(GetSessionOptionsConfigEntries, const OrtSessionOptions* options, OrtKeyValuePairs** out)
 TENON_CALL(SessionGetMemoryInfoForInputs, const OrtSession* session, const OrtMemoryInfo** out,
            size_t count)
 TENON_CALL(SessionGetMemoryInfoForOutputs, const OrtSession* session, const OrtMemoryInfo** out,
@@ -508,10 +574,10 @@ TENON_UNBUILT(CreateExternalInitializerInfo)
 
 /* Version 24, from slot 390. */
 TENON_PLAIN(bool, TensorTypeAndShape_HasShape, const OrtTensorTypeAndShapeInfo* info)
-TENON_UNBUILT(KernelInfo_GetConfigEntries)
-TENON_UNBUILT(KernelInfo_GetOperatorDomain)
-TENON_UNBUILT(KernelInfo_GetOperatorType)
-TENON_UNBUILT(KernelInfo_GetOperatorSinceVersion)
+TENON_CALL(KernelInfo_GetConfigEntries, const OrtKernelInfo* info, OrtKeyValuePairs** out)
+TENON_CALL(KernelInfo_GetOperatorDomain, const OrtKernelInfo* info, char* buffer, size_t* size)
+TENON_CALL(KernelInfo_GetOperatorType, const OrtKernelInfo* info, char* buffer, size_t* size)
+TENON_CALL(KernelInfo_GetOperatorSinceVersion, const OrtKernelInfo* info, int* out)
 TENON_PLAIN(const OrtInteropApi*, GetInteropApi, void)
 TENON_UNBUILT(SessionGetEpDeviceForOutputs)
 TENON_UNBUILT(GetNumHardwareDevices)
@@ -537,12 +603,13 @@ TENON_CALL(GetTensorElementTypeAndShapeDataReference, const OrtValue* value,
 /* Version 25, from slot 415. */
 TENON_UNBUILT(RunOptionsEnableProfiling)
 TENON_UNBUILT(RunOptionsDisableProfiling)
-TENON_UNBUILT(KernelInfoGetAttributeArray_string)
+TENON_CALL(KernelInfoGetAttributeArray_string, const OrtKernelInfo* info, const char* name,
+           OrtAllocator* allocator, char*** out, size_t* count)
 TENON_UNBUILT(SetPerSessionThreadPoolCallbacks)
 
 /* Version 27, from slot 419. */
-TENON_UNBUILT(GetMemPatternEnabled)
-TENON_UNBUILT(GetSessionExecutionMode)
+TENON_CALL(GetMemPatternEnabled, const OrtSessionOptions* options, int* out)
+TENON_CALL(GetSessionExecutionMode, const OrtSessionOptions* options, ExecutionMode* out)
 TENON_UNBUILT(SessionReleaseCapturedGraph)
 
 /* Version 28, from slot 422. */

@@ -18,8 +18,8 @@ typedef struct OrtCUDAProviderOptions {
   int do_copy_in_default_stream;                 /* Unread. */
   int has_user_compute_stream;
   void* user_compute_stream;
-  OrtArenaCfg* default_memory_arena_cfg; /* Unread, as are the rest. */
-  int tunable_op_enable;
+  OrtArenaCfg* default_memory_arena_cfg; /* Its max_mem replaces gpu_mem_limit. */
+  int tunable_op_enable;                 /* Unread, as are the rest. */
   int tunable_op_tuning_enable;
   int tunable_op_max_tuning_duration_ms;
 } OrtCUDAProviderOptions;
@@ -32,7 +32,7 @@ typedef struct OrtROCMProviderOptions {
   int do_copy_in_default_stream;     /* Unread. */
   int has_user_compute_stream;
   void* user_compute_stream;
-  OrtArenaCfg* default_memory_arena_cfg; /* Unread. */
+  OrtArenaCfg* default_memory_arena_cfg; /* Its max_mem replaces gpu_mem_limit. */
   /* Older releases have tunable_op_enable here. Mistaking one for the other changes no result. */
   int enable_hip_graph;
   int tunable_op_enable; /* Unread, as are the rest. */

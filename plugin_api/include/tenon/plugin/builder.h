@@ -18,6 +18,7 @@ class Builder {
 
   ThreadPool pool() const { return ThreadPool(raw_->pool); }
   bool optimize() const { return raw_->optimize != 0; }
+  bool deterministic() const { return raw_->deterministic != 0; }
 
   Result<Tensor> ReadConstant(ValueId id) {
     const TenonValue* tensor = nullptr;

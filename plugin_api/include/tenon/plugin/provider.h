@@ -96,13 +96,27 @@ struct OperatorSupport {
   uint64_t element_types;
 };
 
+// As TenonDeviceInfo. Empty text is left out.
+struct DeviceInfo {
+  std::string description;
+  TenonDeviceKind kind = TENON_DEVICE_CPU;
+  uint32_t vendor = 0;
+  std::string option_name{};
+  std::string option_value{};
+  std::string memory_name{};
+  int32_t memory_index = 0;
+};
+using DeviceList = std::vector<DeviceInfo>;
+
 // As TenonProviderFactory.
 struct ProviderDefinition {
   uint32_t flags = 0;
   std::vector<Option> options;
-  Result<std::vector<std::string>> (*list_devices)();
+  Result<DeviceList> (*list_devices)();
   Result<std::unique_ptr<Provider>> (*create)(const OptionValues& options);
   std::vector<OperatorSupport> (*list_operators)() = nullptr;
+  Result<int32_t> (*get_current_device)() = nullptr;
+  Status (*set_current_device)(int32_t index) = nullptr;
 };
 
 namespace detail {
@@ -234,18 +248,46 @@ class FactoryAdapter {
               .list_devices = ListDevices,
               .create = Create,
               .list_operators = definition_.list_operators != nullptr ? ListOperators : nullptr};
+    if (definition_.get_current_device != nullptr) table_.get_current_device = GetCurrentDevice;
+    if (definition_.set_current_device != nullptr) table_.set_current_device = SetCurrentDevice;
   }
   FactoryAdapter(const FactoryAdapter&) = delete;
 
   const TenonProviderFactory* table() const { return &table_; }
 
  private:
-  static TenonError* ListDevices(void* state, void (*add)(void*, const char*), void* list) {
+  static TenonError* ListDevices(void* state, void (*add)(void*, const TenonDeviceInfo*),
+                                 void* list) {
     return Guard([&]() -> Status {
+      const auto or_null = [](const std::string& text) {
+        return text.empty() ? nullptr : text.c_str();
+      };
       TENON_TRY(const auto devices, static_cast<ProviderDefinition*>(state)->list_devices());
-      for (const std::string& device : devices) add(list, device.c_str());
+      for (const DeviceInfo& device : devices) {
+        const TenonDeviceInfo info{sizeof info,
+                                   device.description.c_str(),
+                                   device.kind,
+                                   device.vendor,
+                                   or_null(device.option_name),
+                                   or_null(device.option_value),
+                                   or_null(device.memory_name),
+                                   device.memory_index};
+        add(list, &info);
+      }
       return {};
     });
+  }
+
+  static TenonError* GetCurrentDevice(void* state, int32_t* index) {
+    return Guard([&]() -> Status {
+      TENON_TRY(*index, static_cast<ProviderDefinition*>(state)->get_current_device());
+      return {};
+    });
+  }
+
+  static TenonError* SetCurrentDevice(void* state, int32_t index) {
+    return Guard(
+        [&] { return static_cast<ProviderDefinition*>(state)->set_current_device(index); });
   }
 
   static TenonError* ListOperators(void* state, void (*add)(void*, const TenonOperatorSupport*),

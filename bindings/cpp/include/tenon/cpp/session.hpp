@@ -31,6 +31,17 @@ class SessionOptions : public detail::Handle<OrtSessionOptions> {
   // The threads that compute, the caller's included. 0 shares the process's default pool.
   void SetThreadCount(int count) { ThrowOnError(OrtTable().SetIntraOpNumThreads(get(), count)); }
 
+  // With ORT_PARALLEL, independent branches run on that many threads. 0 is one for each core.
+  void SetExecutionMode(ExecutionMode mode, int thread_count = 0) {
+    ThrowOnError(OrtTable().SetSessionExecutionMode(get(), mode));
+    ThrowOnError(OrtTable().SetInterOpNumThreads(get(), thread_count));
+  }
+
+  // Making a session then writes its simplified model there, as ONNX. Empty text turns that off.
+  void SaveOptimizedModelTo(const std::string& path) {
+    ThrowOnError(OrtTable().SetOptimizedModelFilePath(get(), path.c_str()));
+  }
+
   void SetOptimizationLevel(GraphOptimizationLevel level) {
     ThrowOnError(OrtTable().SetSessionGraphOptimizationLevel(get(), level));
   }

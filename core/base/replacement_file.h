@@ -1,0 +1,33 @@
+// A file that appears whole, or not at all.
+#pragma once
+
+#include <tenon/plugin/result.h>
+
+#include <string>
+#include <string_view>
+
+namespace tenon::core {
+
+// Is written beside its path, and takes that over in Commit. Whoever has the old file open goes on
+// reading that. Failures name the path.
+class ReplacementFile {
+ public:
+  static Result<ReplacementFile> Create(const std::string& path);
+  ReplacementFile(ReplacementFile&& other) noexcept;
+  ~ReplacementFile();
+
+  uint64_t size() const { return size_; }
+  Status Append(std::string_view bytes);
+  Status Commit();
+
+ private:
+  ReplacementFile() = default;
+  Status Failure() const;
+
+  std::string path_;
+  std::string draft_path_;  // Empty unless there is a draft to remove.
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+};
+
+}  // namespace tenon::core
