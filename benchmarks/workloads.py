@@ -14,6 +14,11 @@ from benchmarks.store import Store, WorkloadError, download
 from benchmarks.worker import Tensors
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+# "The carpenter cut the wood with care, and the two pieces fit together without any glue."
+PHONEMES = (
+    "ðə kˈɑːpəntə kˈʌt ðə wˈʊd wɪð kˈeə, and ðə tˈuː pˈiːsɪz fˈɪt təɡˌɛðə wɪðˌaʊt ˌɛni ɡlˈuː."  # noqa: RUF001
+)
 TOKENS = 128
 SENTENCES = (
     "A tenon fits into a mortise.",

@@ -47,7 +47,7 @@ add_executable(tenon_cli
   verify/saved_values.cc
   verify/sessions.cc)
 add_subdirectory(check)
-add_dependencies(tenon_cli tenon_forward tenon_redirect)
+add_dependencies(tenon_cli tenon_compat)
 target_include_directories(tenon_cli PRIVATE . ${UTF8PROC_INCLUDE_DIR})
 # The plugin API lends its names and sizes of element types.
 target_link_libraries(tenon_cli PRIVATE

@@ -36,7 +36,7 @@ build() {
 }
 
 # run_with_peers <name> <module> <argument>...
-# Builds Tenon's Python module, unless TENON_BUILD_DIR names a build, and runs <module> with it in
+# Builds Tenon with its Python module, unless TENON_BUILD_DIR names a build, and runs <module> in
 # an environment that holds requirements/<name>.txt. Standard output is kept for the module.
 run_with_peers() {
   local environment=$root/build/$1-venv
@@ -45,7 +45,7 @@ run_with_peers() {
       TENON_BUILD_DIR=$root/build/release
       "$root/scripts/bootstrap"
       configure release -DTENON_BUILD_PYTHON=ON
-      build release bindings/python/all plugins/{cpu,openvino}/all
+      build release {bindings,cli}/all plugins/{cpu,openvino}/all
     fi
     sync_environment "$environment" build "$1"
   } >&2

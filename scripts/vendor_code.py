@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scripts.tidy import Unit
 
-# For each of CMake's findings, the files that cannot be parsed without it.
+# For each finding, the files that cannot be parsed without it.
 NEEDS = {
     "CUDAToolkit_NVCC_EXECUTABLE": (
         "plugins/cuda/**/*",
@@ -16,12 +16,17 @@ NEEDS = {
     "TENON_CUDNN_INCLUDE_DIR": ("plugins/cuda/cudnn.cc", "tests/plugins/emulated/stand_ins/*"),
     "TENON_HIPCC": ("plugins/rocm/**/*",),
     "TENON_TENSORRT_INCLUDE_DIR": ("plugins/tensorrt/sdk.cc",),
+    "ONNX_RUNTIME": ("clients/programs/*.cc",),
 }
 
 
 def _findings(build: Path) -> dict[str, Path]:
     entries = re.findall(r"^(\w+):\w*PATH=(/.*)$", (build / "CMakeCache.txt").read_text(), re.M)
-    return {name: Path(value).resolve() for name, value in entries}
+    found = {name: Path(value).resolve() for name, value in entries}
+    # All others are CMake's. scripts/clients installs this one.
+    for folder in sorted(build.parent.glob("clients/*/include/onnxruntime/core/session")):
+        found["ONNX_RUNTIME"] = folder
+    return found
 
 
 def without_sdk(root: Path, build: Path) -> set[Path]:
@@ -61,4 +66,7 @@ def units(root: Path, build: Path) -> list[Unit]:
         )
         host = ("--cuda-host-only", "--offload-arch=gfx90a", f"-I{root}/plugins/rocm/device")
         result.append(Unit(kernel, build, (*common, *hip, *host)))
+    if headers := found.get("ONNX_RUNTIME"):
+        programs = root.glob("clients/programs/*.cc")
+        result += [Unit(file, build, ("-std=c++17", f"-isystem{headers}")) for file in programs]
     return result

@@ -9,16 +9,12 @@ from numpy.typing import NDArray
 from scipy import signal
 
 from benchmarks.store import Store, download
+from benchmarks.workloads import PHONEMES, VOICE, VOICES
 from zoo.decoders import generate
 from zoo.engine import Engine
 from zoo.files import exported, read_json, read_tokenizer
 from zoo.trial import Answer, Model, Task
 
-VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-# "The carpenter cut the wood with care, and the two pieces fit together without any glue."
-PHONEMES = (
-    "ðə kˈɑːpəntə kˈʌt ðə wˈʊd wɪð kˈeə, and ðə tˈuː pˈiːsɪz fˈɪt təɡˌɛðə wɪðˌaʊt ˌɛni ɡlˈuː."  # noqa: RUF001
-)
 VOICE_RATE = 22050
 RATE = 16000
 

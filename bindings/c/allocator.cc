@@ -77,9 +77,8 @@ const core::Location& LocationOf(const OrtAllocator& allocator) {
 }
 
 Result<void*> AllocateWith(OrtAllocator& allocator, size_t size) {
-  if (allocator.Alloc == nullptr || allocator.Free == nullptr) {
-    return InvalidArgument("allocator: expected the functions Alloc and Free, found NULL");
-  }
+  // Free may be missing: onnxruntime-genai has names put into its strings by an Alloc alone.
+  if (allocator.Alloc == nullptr) return InvalidArgument("the allocator has no function Alloc");
   // Allocators may answer a request for nothing with null.
   void* const address = allocator.Alloc(&allocator, std::max<size_t>(size, 1));
   if (address != nullptr) return address;
@@ -161,6 +160,7 @@ Status AllocatorGetStats(const OrtAllocator* allocator, OrtKeyValuePairs** out) 
 
 Result<std::shared_ptr<core::Allocator>> ToCore(OrtAllocator& allocator) {
   if (const TenonsAllocator* ours = TenonsAllocator::From(allocator)) return ours->core;
+  if (allocator.Free == nullptr) return InvalidArgument("the allocator has no function Free");
   return std::make_shared<ProgramAllocator>(allocator);
 }
 
@@ -195,7 +195,7 @@ Status CopyTexts(std::span<const std::string_view> texts, OrtAllocator& allocato
 }
 
 void FreeTexts(char** texts, size_t count, OrtAllocator& allocator) {
-  if (texts == nullptr) return;
+  if (texts == nullptr || allocator.Free == nullptr) return;
   for (char* const text : std::span(texts, count)) allocator.Free(&allocator, text);
   allocator.Free(&allocator, texts);
 }

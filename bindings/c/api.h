@@ -236,6 +236,8 @@ Result<core::Value> CopyTensor(const core::Value& tensor,
 
 // ---- config.cc ----------------------------------------------------------------------------------
 
+// TENON_PROVIDERS, which replaces a program's own choice. Null unless it is set.
+const char* OverridingProviders();
 // What a session is made with: adds the config entries, TENON_PROVIDERS, the fallback, the threads
 // and what the environment shares.
 Result<core::SessionOptions> ResolveOptions(const OrtEnv& env, const OrtSessionOptions& options);

@@ -50,7 +50,7 @@ class Config {
 
 Status ResolveProviders(Config& config, core::SessionOptions& resolved) {
   std::vector<core::ProviderRequest>& providers = resolved.providers;
-  if (const char* list = std::getenv("TENON_PROVIDERS"); list != nullptr && *list != '\0') {
+  if (const char* list = OverridingProviders()) {
     TENON_TRY(providers, core::ParseProviderList(list).In("TENON_PROVIDERS"));
   }
   for (core::ProviderRequest& provider : providers) provider.name = PluginNameOf(provider.name);
@@ -118,6 +118,11 @@ Status ResolveSaving(Config& config, std::optional<core::ModelDestination>& dest
 }
 
 }  // namespace
+
+const char* OverridingProviders() {
+  const char* const list = std::getenv("TENON_PROVIDERS");
+  return list != nullptr && *list != '\0' ? list : nullptr;
+}
 
 Result<core::SessionOptions> ResolveOptions(const OrtEnv& env, const OrtSessionOptions& options) {
   Config config(options.config);

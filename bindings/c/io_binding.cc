@@ -59,7 +59,7 @@ void Bind(std::vector<Entry>& entries, Entry entry) {
 template <class T>
 auto Owning(OrtAllocator& allocator, void* array) {
   const auto free = [&allocator](T* address) {
-    allocator.Free(&allocator, static_cast<void*>(address));
+    if (allocator.Free != nullptr) allocator.Free(&allocator, static_cast<void*>(address));
   };
   return std::unique_ptr<T, decltype(free)>(static_cast<T*>(array), free);
 }
@@ -84,10 +84,11 @@ Status BindInput(OrtIoBinding* binding, const char* name, const OrtValue* value)
   return {};
 }
 
+// As in ONNX Runtime, only a run checks the name.
 Status BindOutput(OrtIoBinding* binding, const char* name, const OrtValue* value) {
   TENON_REQUIRE(binding, name, value);
   TENON_TRY(const auto session, binding->Session());
-  TENON_CHECK(session->core->CheckOutput(name, value->core.location()));
+  TENON_CHECK(session->core->CheckOutputLocation(name, value->core.location()));
   // Only a tensor can be filled. Any other value is replaced.
   Bind(binding->outputs,
        {name, value->core, value->core.is_tensor() ? nullptr : &core::Location::Host()});
@@ -97,7 +98,7 @@ Status BindOutput(OrtIoBinding* binding, const char* name, const OrtValue* value
 Status BindOutputToDevice(OrtIoBinding* binding, const char* name, const OrtMemoryInfo* memory) {
   TENON_REQUIRE(binding, name, memory);
   TENON_TRY(const auto session, binding->Session());
-  TENON_CHECK(session->core->CheckOutput(name, LocationOf(*memory)));
+  TENON_CHECK(session->core->CheckOutputLocation(name, LocationOf(*memory)));
   Bind(binding->outputs, {name, {}, &LocationOf(*memory)});
   return {};
 }

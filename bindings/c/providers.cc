@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "host/provider_request.h"
+#include "host/registry.h"
 #include "provider_settings.h"
 
 // The fields that every release has in common.
@@ -39,9 +40,15 @@ void SplitPrecision(Settings& settings) {
   device.resize(mark);
 }
 
-Status Append(OrtSessionOptions* options, const std::string& name, Settings settings) {
+// Programs try a provider, and go on without it if this fails. `refusal` is ONNX Runtime's code.
+Status Append(OrtSessionOptions* options, const std::string& name, Settings settings,
+              ErrorCode refusal = ErrorCode::kFailed) {
   TENON_REQUIRE(options);
   const std::string plugin = PluginNameOf(name);
+  if (OverridingProviders() == nullptr) {
+    const Status status = core::CheckProvider(plugin);
+    if (!status.ok()) return Fail(refusal, "{}", status.message());
+  }
   if (plugin == "openvino") SplitPrecision(settings);
   if (plugin == "onednn") settings.erase("use_arena");  // Tenon always plans memory.
   options->core.providers.push_back({name, {settings.begin(), settings.end()}});
@@ -81,7 +88,7 @@ Status SessionOptionsAppendExecutionProvider(OrtSessionOptions* options, const c
   TENON_REQUIRE(options, name);
   Settings settings;
   TENON_CHECK(Update(settings, keys, values, count));
-  return Append(options, name, std::move(settings));
+  return Append(options, name, std::move(settings), ErrorCode::kInvalidArgument);
 }
 
 Status SessionOptionsAppendExecutionProvider_OpenVINO_V2(OrtSessionOptions* options,

@@ -19,22 +19,27 @@ endforeach()
 set(versions ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 file(CONFIGURE OUTPUT ${versions} CONTENT "${nodes}")
 
-add_library(tenon_forward MODULE forward.c)
-target_include_directories(tenon_forward PRIVATE ../c/include)
-target_link_libraries(tenon_forward PRIVATE Threads::Threads)
-target_link_options(tenon_forward PRIVATE
-  LINKER:--version-script=${versions} LINKER:-soname,libonnxruntime.so.1)
-set_target_properties(tenon_forward PROPERTIES OUTPUT_NAME onnxruntime LINK_DEPENDS ${versions})
+add_library(tenon_forward_code OBJECT forward.c)
+target_include_directories(tenon_forward_code PRIVATE ../c/include)
+set_target_properties(tenon_forward_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-# Old releases have their whole version as the SONAME. These are copies, since wheels hold no links.
-set(names 1)
+# Old releases have their whole version as the SONAME. Each name is a library, and no link: wheels
+# hold none, and what is opened by path then serves those who ask for its SONAME, as Java's JNI does.
+set(suffixes .so .so.1 .so.1.8.2 .so.1.16.2 .so.1.16.3 .so.1.17.2 .so.1.17.3)
 foreach(minor RANGE 8 18)
-  list(APPEND names 1.${minor}.0 1.${minor}.1)
+  list(APPEND suffixes .so.1.${minor}.0 .so.1.${minor}.1)
 endforeach()
-list(APPEND names 1.8.2 1.16.2 1.16.3 1.17.2 1.17.3)
-foreach(name IN LISTS names)
-  add_custom_command(TARGET tenon_forward POST_BUILD VERBATIM
-    COMMAND cp $<TARGET_FILE:tenon_forward> $<TARGET_FILE:tenon_forward>.${name})
+add_custom_target(tenon_compat)
+add_dependencies(tenon_compat tenon_redirect)
+foreach(suffix IN LISTS suffixes)
+  string(REGEX REPLACE "so$" "so.1" soname libonnxruntime${suffix})
+  add_library(tenon_forward${suffix} MODULE $<TARGET_OBJECTS:tenon_forward_code>)
+  target_link_libraries(tenon_forward${suffix} PRIVATE Threads::Threads)
+  target_link_options(tenon_forward${suffix} PRIVATE
+    LINKER:--version-script=${versions} LINKER:-soname,${soname})
+  set_target_properties(tenon_forward${suffix} PROPERTIES
+    OUTPUT_NAME onnxruntime SUFFIX ${suffix} LINK_DEPENDS ${versions})
+  add_dependencies(tenon_compat tenon_forward${suffix})
 endforeach()
 
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib/tenon COMPONENT compat)

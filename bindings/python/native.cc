@@ -171,7 +171,11 @@ Session Open(const nb::bytes& source, bool is_path, int optimization_level, int 
   options.SetExecutionMode(static_cast<ExecutionMode>(execution_mode), branch_thread_count);
   options.SaveOptimizedModelTo(ToString(optimized_path));
   for (const auto& [key, value] : config) options.AddConfigEntry(key, value);
-  for (const auto& [name, settings] : providers) options.AppendProvider(name, settings);
+  try {
+    for (const auto& [name, settings] : providers) options.AppendProvider(name, settings);
+  } catch (const Error& error) {
+    throw Error(ORT_EP_FAIL, error.what());  // The class of every other failure of a provider.
+  }
   const std::span text(source.c_str(), source.size());
   const nb::gil_scoped_release release;
   if (is_path) return {kEnv, std::string(text.data(), text.size()), options};

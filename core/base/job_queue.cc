@@ -63,8 +63,8 @@ Status JobQueue::Add(std::function<void()> job) {
   if (state.threads.size() < most_threads_ && state.unfinished >= state.threads.size()) {
     state.threads.reserve(most_threads_);
     Result<Thread> thread = Thread::Start([own = *shared] { own->Serve(); }, starter_);
+    if (!thread.ok() && state.threads.empty()) return std::move(thread).status();
     if (thread.ok()) state.threads.push_back(*std::move(thread));
-    if (state.threads.empty()) return std::move(thread).status();
   }
   state.jobs.push_back(std::move(job));
   ++state.unfinished;

@@ -265,6 +265,12 @@ Result<const TenonPlugin*> OpenProvider(std::string_view name) {
               wanted, wanted, folders, installed.empty() ? "none" : installed);
 }
 
+Status CheckProvider(std::string_view name) {
+  TENON_TRY(const TenonPlugin* plugin, OpenProvider(name));
+  plugin::DeviceList devices;
+  return ListDevices(*plugin->provider, devices).In("provider \"{}\"", plugin->name);
+}
+
 std::vector<const TenonPlugin*> OpenOperatorLibraries() {
   const auto registry = Registry::Lock();
   std::vector<const TenonPlugin*> libraries;

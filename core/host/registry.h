@@ -52,6 +52,8 @@ std::vector<std::string> PluginFolders();
 
 // The provider of that name, opened on first use. The error names the folders searched.
 Result<const TenonPlugin*> OpenProvider(std::string_view name);
+// Fails, with the reason, unless that provider opens and finds a device.
+Status CheckProvider(std::string_view name);
 // All operator libraries that open; the others are logged.
 std::vector<const TenonPlugin*> OpenOperatorLibraries();
 // For a message: the operator libraries that there are, and why any of them does not open.

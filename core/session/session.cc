@@ -85,9 +85,8 @@ struct Session::State {
         .In("input \"{}\"", signature.input(index).name);
   }
 
-  Result<size_t> FindOutput(std::string_view name, const Location& location) const {
-    TENON_CHECK(program.memories.Find(location).status().In("output \"{}\"", name));
-    return signature.FindOutput(name);
+  Status CheckOutputLocation(std::string_view name, const Location& location) const {
+    return program.memories.Find(location).status().In("output \"{}\"", name);
   }
 
   Status BindInputs(const RunArguments& arguments, Frame& frame) const {
@@ -115,7 +114,8 @@ struct Session::State {
     for (size_t i = 0; i < arguments.output_count(); ++i) {
       const Value* buffer = arguments.output_buffer(i);
       const Location& location = buffer ? buffer->location() : arguments.output_location(i);
-      TENON_TRY(const size_t index, FindOutput(arguments.output_name(i), location));
+      TENON_CHECK(CheckOutputLocation(arguments.output_name(i), location));
+      TENON_TRY(const size_t index, signature.FindOutput(arguments.output_name(i)));
       if (buffer == nullptr) continue;
       // A buffer that is also an input is filled last, when no step can need the input any more.
       bool is_input = false;
@@ -288,8 +288,8 @@ Status Session::CheckInput(std::string_view name, const Value& value) const {
   return state_->CheckInput(index, value);
 }
 
-Status Session::CheckOutput(std::string_view name, const Location& location) const {
-  return state_->FindOutput(name, location).status();
+Status Session::CheckOutputLocation(std::string_view name, const Location& location) const {
+  return state_->CheckOutputLocation(name, location);
 }
 
 Status Session::Run(RunArguments& arguments, const RunOptions& options) const {

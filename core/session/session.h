@@ -89,7 +89,7 @@ class Session {
   // Waits for all work on the session's devices, whoever queued it.
   Status SynchronizeDevices() const;
   Status CheckInput(std::string_view name, const Value& value) const;
-  Status CheckOutput(std::string_view name, const Location& location) const;
+  Status CheckOutputLocation(std::string_view name, const Location& location) const;
 
   // Inputs and buffers may lie in any of the session's memories. All work is complete on return.
   // A failure leaves the session as usable as before.

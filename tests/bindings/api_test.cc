@@ -94,13 +94,13 @@ TEST(Table, AnUnbuiltSlotSaysItsName) {
   constexpr const char* kUnbuilt[] = {
 #define TENON_CALL(...) nullptr,
 #define TENON_PLAIN(...) nullptr,
-#define TENON_UNBUILT(name) #name " ",
+#define TENON_UNBUILT(name) #name,
 #define TENON_INERT(name) nullptr,
 #include <tenon/ort_api_slots.inc>
   };
   for (size_t i = 0; i < std::size(kUnbuilt); ++i) {
     if (kUnbuilt[i] == nullptr) continue;
-    EXPECT_TRUE(Fails(SlotAt(&ort, i)(), ORT_NOT_IMPLEMENTED, kUnbuilt[i]));
+    EXPECT_TRUE(Fails(SlotAt(&ort, i)(), ORT_NOT_IMPLEMENTED, kUnbuilt[i] + std::string(" ")));
   }
   EXPECT_TRUE(Fails(SlotAt(ort.GetCompileApi(), 8)(), ORT_NOT_IMPLEMENTED, "CompileModel"));
 }

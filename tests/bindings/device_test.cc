@@ -294,7 +294,6 @@ TEST_F(Devices, BadArgumentsAreRefusedAndChangeNothing) {
   IoBinding binding(session);
   ExpectError([&] { binding.Run(); }, "expected a bound output");
   ExpectError([&] { binding.BindInput("y", two); }, "\"y\"");
-  ExpectError([&] { binding.BindOutput("x", two); }, "\"x\"");
   ExpectError([&] { binding.BindInput("x", Value()); }, "NULL");
   ExpectError([&] { binding.BindInput("x", allocator.Allocate(kFloat, {1, 1})); }, "[1, 1]");
   binding.BindInput("x", two);

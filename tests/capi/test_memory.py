@@ -4,9 +4,18 @@ import ctypes as c
 
 import numpy as np
 import pytest
-from binding import POINTER, K
+from binding import POINTER, K, fill
 from custom import UNARY, spy
-from helpers import FLOAT, CountingAllocator, array_at, differs, fails, floats, model
+from helpers import (
+    FLOAT,
+    AllocatorStruct,
+    CountingAllocator,
+    array_at,
+    differs,
+    fails,
+    floats,
+    model,
+)
 
 SHARED = {"session.use_env_allocators": "1"}
 MIB = 1 << 20
@@ -38,6 +47,13 @@ def test_allocators_give_memory_and_say_where(ort):
         assert ort.MemoryInfoGetName(ort.AllocatorGetInfo(allocator)) == "Cpu"
     with fails(K.INVALID_ARGUMENT, "cuda:0"):
         ort.CreateAllocator(session, ort.CreateMemoryInfo("Cuda", 0, 0, 0))
+
+
+def test_an_allocator_for_a_name_needs_only_alloc(ort):
+    name = c.create_string_buffer(8)
+    allocator = fill(AllocatorStruct(version=17), Alloc=lambda *_: c.addressof(name))
+    ort.SessionGetOutputName(ort.session(), 0, allocator)
+    assert name.value == b"y"
 
 
 def test_a_programs_allocator_holds_its_tensors(ort):
@@ -238,3 +254,12 @@ def test_a_binding_outlives_its_session(ort):
         ort.BindInput(binding, "x", ort.tensor(floats(1)))
     with fails(K.INVALID_ARGUMENT, "another session"):
         ort.RunWithBinding(ort.session(), None, binding)
+
+
+def test_a_run_checks_the_names_of_bound_outputs(ort):
+    session = ort.session()
+    binding = ort.CreateIoBinding(session)
+    ort.BindInput(binding, "x", ort.tensor(floats(1)))
+    ort.BindOutput(binding, "nothing", ort.tensor(floats(0)))
+    with fails(K.INVALID_ARGUMENT, '"nothing"'):
+        ort.RunWithBinding(session, ort.CreateRunOptions(), binding)

@@ -2,6 +2,7 @@
 
 import ctypes as c
 import re
+import shutil
 
 import pytest
 from binding import POINTER, K, OrtError, struct_named
@@ -26,8 +27,8 @@ def echo(ort, monkeypatch):
         options = ort.options()
         if isinstance(append, str):
             append = getattr(ort, f"SessionOptionsAppendExecutionProvider{append}")
-        append(options, *arguments)
         try:
+            append(options, *arguments)
             ort.session(options=options)
         except OrtError as error:
             said = re.search("<(.*)>", str(error))
@@ -169,3 +170,16 @@ def test_the_current_gpu_is_the_cuda_plugins(ort):
     with fails(K.INVALID_ARGUMENT, "no device 9"):
         ort.SetCurrentGpuDeviceId(9)
     assert ort.GetCurrentGpuDeviceId() == 2
+
+
+def test_a_provider_without_a_device_is_refused_at_once(ort, tmp_path, monkeypatch):
+    name = "fails_in_list_devices"
+    shutil.copy(BUILD / "tests/plugins/broken/libtenon_sickly.so", tmp_path / f"libtenon_{name}.so")
+    monkeypatch.setenv("TENON_PLUGIN_PATH", str(tmp_path))
+    with fails(K.INVALID_ARGUMENT, "it was asked to fail"):
+        ort.SessionOptionsAppendExecutionProvider(ort.options(), name, [], [], 0)
+
+
+def test_a_choice_that_the_environment_replaces_is_not_checked(echo, monkeypatch):
+    monkeypatch.setenv("TENON_PROVIDERS", "cpu")
+    assert echo("", "Nonsense", [], [], 0) == "no error"

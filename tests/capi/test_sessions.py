@@ -242,3 +242,12 @@ def test_a_model_can_be_saved_over_itself(ort, tmp_path):
     )
     for _ in range(2):
         assert ort.run(ort.CreateSession(ort.use_env(), path, saving(ort, path)), x=w) == [0] * 999
+
+
+def test_a_program_can_go_on_without_a_provider_that_is_refused(ort):
+    options = ort.options()
+    with fails(K.INVALID_ARGUMENT, "libtenon_nonsense.so"):
+        ort.SessionOptionsAppendExecutionProvider(options, "Nonsense", [], [], 0)
+    with fails(K.FAIL, "libtenon_migraphx.so"):
+        ort.SessionOptionsAppendExecutionProvider_MIGraphX(options, np.zeros(16))
+    assert ort.run(ort.session(options=options), x=floats(1)) == [2]

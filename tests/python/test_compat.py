@@ -59,6 +59,12 @@ def test_the_folder_serves_each_soname_and_symbol_version(
     assert result.stdout.startswith("digit 7,")
 
 
+def test_a_library_that_was_opened_by_path_serves_those_who_ask_for_its_name(sdk, compat):
+    script = "import ctypes, sys; [ctypes.CDLL(name) for name in sys.argv[1:]]"
+    names = compat / "libonnxruntime.so.1.17.0", "libonnxruntime.so.1.17.0"
+    assert sdk.execute(sys.executable, "-c", script, *names).returncode == 0
+
+
 @pytest.mark.parametrize("soname", ["libonnxruntime.so.1", "libonnxruntime-0123abcd.so.1.17.1"])
 def test_exec_overrides_a_programs_own_search_path(sdk, other_runtime, soname):
     program = link(sdk, other_runtime(soname), "-Wl,--disable-new-dtags")
