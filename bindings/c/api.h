@@ -85,6 +85,7 @@ struct OrtValue {
   tenon::core::Value core;
   std::shared_ptr<tenon::capi::SparseTensor> sparse;
   std::shared_ptr<const tenon::capi::OpaqueValue> opaque;
+  const OrtMemoryInfo* memory = nullptr;  // As the program described it, if it made the tensor.
 };
 
 // The handles for a tensor's, a sequence's, a map's and an optional's type point to this too.

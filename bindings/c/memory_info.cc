@@ -1,10 +1,12 @@
 // Descriptions of memory.
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "api.h"
 #include "base/text.h"
 
+// Equal ones are one object, which is never freed. So a tensor can point to its own at no cost.
 struct OrtMemoryInfo {
   std::string name;
   OrtMemoryInfoDeviceType device;
@@ -14,6 +16,8 @@ struct OrtMemoryInfo {
   OrtAllocatorType allocator_type;
   OrtMemType memory_type;
   const tenon::core::Location* location;
+
+  auto operator<=>(const OrtMemoryInfo&) const = default;
 };
 
 namespace tenon::capi {
@@ -44,6 +48,16 @@ const KnownMemory* FindKnown(std::string_view name) {
   return known != std::end(kKnownMemories) ? known : nullptr;
 }
 
+const OrtMemoryInfo& Intern(OrtMemoryInfo memory) {
+  struct Interned {
+    std::mutex mutex;
+    std::set<OrtMemoryInfo> memories;
+  };
+  static auto* const interned = new Interned;  // Still there while the process exits.
+  const std::lock_guard lock(interned->mutex);
+  return *interned->memories.insert(std::move(memory)).first;
+}
+
 // Works out the location. To Tenon, memory that the host can reach is the host's.
 Status Create(OrtMemoryInfo memory, OrtMemoryInfo*& out) {
   if (memory.name.empty()) return InvalidArgument("expected a memory's name, found empty text");
@@ -52,7 +66,7 @@ Status Create(OrtMemoryInfo memory, OrtMemoryInfo*& out) {
                        memory.memory_type != OrtMemTypeDefault;
   memory.location = on_host ? &core::Location::Host()
                             : &core::Location::OnDevice(core::LowerCase(memory.name), memory.id);
-  out = new OrtMemoryInfo(std::move(memory));
+  out = const_cast<OrtMemoryInfo*>(&Intern(std::move(memory)));  // No function changes one.
   return {};
 }
 
@@ -76,20 +90,10 @@ Status ListLocations(const OrtMemoryInfo** out, size_t count, size_t expected, G
 const core::Location& LocationOf(const OrtMemoryInfo& memory) { return *memory.location; }
 
 const OrtMemoryInfo& MemoryInfoOf(const core::Location& location) {
-  struct Described {
-    std::mutex mutex;
-    std::map<const core::Location*, OrtMemoryInfo> memories;
-  };
-  static auto* const described = new Described;  // Still there while the process exits.
-  const std::lock_guard lock(described->mutex);
-  auto found = described->memories.find(&location);
-  if (found == described->memories.end()) {
-    OrtMemoryInfo memory =
-        Describe(location.is_host() ? "Cpu" : location.name().c_str(), location.index());
-    memory.location = &location;
-    found = described->memories.emplace(&location, std::move(memory)).first;
-  }
-  return found->second;
+  OrtMemoryInfo memory =
+      Describe(location.is_host() ? "Cpu" : location.name().c_str(), location.index());
+  memory.location = &location;
+  return Intern(std::move(memory));
 }
 
 Status CreateMemoryInfo(const char* name, OrtAllocatorType allocator_type, int id,
@@ -119,7 +123,7 @@ Status CreateCpuMemoryInfo(OrtAllocatorType allocator_type, OrtMemType memory_ty
   return CreateMemoryInfo("Cpu", allocator_type, 0, memory_type, out);
 }
 
-void ReleaseMemoryInfo(OrtMemoryInfo* memory) noexcept { delete memory; }
+void ReleaseMemoryInfo(OrtMemoryInfo*) noexcept {}
 
 Status CompareMemoryInfo(const OrtMemoryInfo* a, const OrtMemoryInfo* b, int* out) {
   TENON_REQUIRE(a, b, out);

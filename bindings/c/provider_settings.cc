@@ -4,6 +4,8 @@
 #include <bit>
 #include <charconv>
 
+#include "host/registry.h"
+
 namespace tenon::capi {
 namespace {
 
@@ -87,6 +89,13 @@ Status SetField(OrtROCMProviderOptions& rocm, const std::string& key, const std:
   return InvalidArgument(R"(unknown option "{}": expected one of {})", key, names);
 }
 
+// Making a provider's options is how programs ask whether their ONNX Runtime was built with it.
+Status RequireInstalled(const char* provider) {
+  if (OverridingProviders() != nullptr) return {};
+  const Result<const TenonPlugin*> plugin = core::OpenProvider(PluginNameOf(provider));
+  return plugin.ok() ? Status() : Fail(ErrorCode::kFailed, "{}", plugin.status().message());
+}
+
 }  // namespace
 
 Status Update(Settings& settings, const char* const* keys, const char* const* values,
@@ -115,6 +124,7 @@ void SetMemoryLimit(Settings& settings, const OrtArenaCfg* arena) {
 #define TENON_DEFINE_SETTINGS(Name, Type)                                                  \
   Status Create##Name##ProviderOptions(Type** out) {                                       \
     TENON_REQUIRE(out);                                                                    \
+    TENON_CHECK(RequireInstalled(#Name));                                                  \
     *out = new Type;                                                                       \
     return {};                                                                             \
   }                                                                                        \
@@ -162,6 +172,7 @@ Status GetTensorRTProviderOptionsByName(const OrtTensorRTProviderOptionsV2* sett
 
 Status CreateROCMProviderOptions(OrtROCMProviderOptions** out) {
   TENON_REQUIRE(out);
+  TENON_CHECK(RequireInstalled("rocm"));
   *out = new OrtROCMProviderOptions{.gpu_mem_limit = SIZE_MAX, .do_copy_in_default_stream = 1};
   return {};
 }

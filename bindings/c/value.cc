@@ -184,7 +184,8 @@ Status CreateTensorAsOrtValue(OrtAllocator* allocator, const int64_t* dims, size
   TENON_TRY(const auto source, ToCore(*allocator));
   TENON_TRY(core::Value tensor, core::Value::Allocate(ToCore(type), {dims, rank}, source));
   TENON_CHECK(CheckAlignment(tensor));
-  *out = new OrtValue{std::move(tensor)};
+  *out = new OrtValue{.core = std::move(tensor),
+                      .memory = allocator->Info != nullptr ? allocator->Info(allocator) : nullptr};
   return {};
 }
 
@@ -195,7 +196,7 @@ Status CreateTensorWithDataAsOrtValue(const OrtMemoryInfo* memory, void* data, s
   TENON_REQUIRE_ARRAY(dims, rank);
   TENON_TRY(core::Value tensor,
             BorrowTensor(ToCore(type), {dims, rank}, data, size, LocationOf(*memory)));
-  *out = new OrtValue{std::move(tensor)};
+  *out = new OrtValue{.core = std::move(tensor), .memory = memory};
   return {};
 }
 
@@ -223,7 +224,7 @@ Status GetTensorSizeInBytes(const OrtValue* value, size_t* out) {
 Status GetTensorMemoryInfo(const OrtValue* value, const OrtMemoryInfo** out) {
   TENON_REQUIRE(value, out);
   TENON_CHECK(RequireTensor(*value));
-  *out = &MemoryInfoOf(value->core.location());
+  *out = value->memory != nullptr ? value->memory : &MemoryInfoOf(value->core.location());
   return {};
 }
 

@@ -49,6 +49,15 @@ def test_allocators_give_memory_and_say_where(ort):
         ort.CreateAllocator(session, ort.CreateMemoryInfo("Cuda", 0, 0, 0))
 
 
+def test_a_tensor_remembers_how_its_memory_was_described(ort):
+    memory = ort.CreateCpuMemoryInfo(K.OrtArenaAllocator, K.OrtMemTypeCPUOutput)
+    value = ort.CreateTensorWithDataAsOrtValue(memory, floats(1), 4, [1], 1, FLOAT)
+    ort.ReleaseMemoryInfo(memory)
+    found = ort.GetTensorMemoryInfo(value)
+    assert ort.MemoryInfoGetMemType(found) == K.OrtMemTypeCPUOutput
+    assert ort.MemoryInfoGetType(found) == K.OrtArenaAllocator
+
+
 def test_an_allocator_for_a_name_needs_only_alloc(ort):
     name = c.create_string_buffer(8)
     allocator = fill(AllocatorStruct(version=17), Alloc=lambda *_: c.addressof(name))

@@ -143,7 +143,7 @@ def test_an_arena_by_address(ort, echo):
     assert echo("_CUDA_V2", settings) == "cuda gpu_mem_limit=55"
 
 
-def test_rocms_object_is_its_struct(ort):
+def test_rocms_object_is_its_struct(ort, echo):
     handle = ort.CreateROCMProviderOptions()
     rocm = ROCM.from_address(handle)
 

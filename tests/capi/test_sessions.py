@@ -250,4 +250,6 @@ def test_a_program_can_go_on_without_a_provider_that_is_refused(ort):
         ort.SessionOptionsAppendExecutionProvider(options, "Nonsense", [], [], 0)
     with fails(K.FAIL, "libtenon_migraphx.so"):
         ort.SessionOptionsAppendExecutionProvider_MIGraphX(options, np.zeros(16))
+    with fails(K.FAIL, "libtenon_cann.so"):
+        ort.CreateCANNProviderOptions()
     assert ort.run(ort.session(options=options), x=floats(1)) == [2]

@@ -17,12 +17,15 @@ pytestmark = pytest.mark.skipif(
     not ORT_INCLUDE, reason="TENON_ORT_INCLUDE is not set to a folder with onnxruntime_c_api.h"
 )
 
+# A parameter may be a function, with parentheses of its own.
+SLOT = r"(TENON_(?:PLAIN\([^,]+, |[A-Z]+\()(\w+)(?:[^()]|\([^()]*\))*\))"
 PRELUDE = """
 #include <onnxruntime_c_api.h>
 #include <tenon/tenon.h>
 #include <type_traits>
 template <class R, class... A> auto WithoutNoexcept(R (*)(A...)) -> R (*)(A...);
 template <class R, class... A> R ResultOf(R (*)(A...));
+uint32_t WithoutNoexcept(uint32_t);
 #define SIGNATURE(name) decltype(WithoutNoexcept(Table::name))
 #define HAS_STATUS(name) std::is_same_v<decltype(ResultOf(Table::name)), OrtStatus*>
 #define TENON_PLAIN(result, name, ...) std::is_same_v<SIGNATURE(name), result (*)(__VA_ARGS__)>
@@ -54,7 +57,7 @@ def test_slots_have_the_same_places_and_signatures():
     tables |= zip(parts[::2], parts[1::2], strict=True)
     lines = []
     for table, code in tables.items():
-        slots = re.findall(r"(TENON_(?:PLAIN\([^,]+, |[A-Z]+\()(\w+)[^)]*\))", code)
+        slots = re.findall(SLOT, code)
         assert slots
         lines.append(f"template <class Table> void Check{table}() {{")
         for index, (slot, name) in enumerate(slots):
@@ -87,3 +90,36 @@ def test_provider_structs_have_the_same_layouts():
             lines += [f"static_assert({x.format('')} == {x.format('ours::')});" for x in same]
     assert len(lines) > 60
     assert_compiles(lines)
+
+
+@pytest.mark.parametrize(
+    ("struct", "header"),
+    [
+        ("OrtApiBase", "ort_api.h"),
+        ("OrtAllocator", "ort_api.h"),
+        ("OrtCustomOp", "ort_custom_op.inc"),
+    ],
+)
+def test_structs_of_functions_have_the_same_layouts_and_signatures(struct, header):
+    body = re.search(
+        rf"struct {struct} {{(.*?)}}", code_of(SOURCES / "include/tenon" / header), re.S
+    )
+    lines = [f"struct Ours {{ {body[1]} }};", "template <class Table> void Check() {"]
+    for declaration in body[1].split(";")[:-1]:
+        name = re.search(r"\(\*(\w+)\)|(\w+)$", declaration)
+        name = name[1] or name[2]
+        lines += [
+            f"if constexpr (sizeof(Table) > offsetof(Ours, {name})) {{",
+            f"static_assert(offsetof(Table, {name}) == offsetof(Ours, {name}));",
+            f"static_assert(std::is_same_v<SIGNATURE({name}), decltype(Ours::{name})>); }}",
+        ]
+    assert_compiles([*lines, f"}} template void Check<{struct}>();"])
+
+
+def test_callbacks_have_the_same_signatures():
+    """A name may be given to a type twice, if it is the same type."""
+    ours = re.findall(
+        r"typedef [\w *]+\(\*\w+\)[^;]*;", code_of(SOURCES / "include/tenon/ort_api.h")
+    )
+    assert len(ours) > 5
+    assert_compiles(ours)

@@ -16,7 +16,9 @@ TENON_PLAIN(const char*, GetErrorMessage, const OrtStatus* status)
 TENON_CALL(CreateEnv, OrtLoggingLevel level, const char* log_id, OrtEnv** out)
 TENON_CALL(CreateEnvWithCustomLogger, OrtLoggingFunction logger, void* logger_state,
            OrtLoggingLevel level, const char* log_id, OrtEnv** out)
+/* Status: no effect, since Tenon has no telemetry */
 TENON_CALL(EnableTelemetryEvents, const OrtEnv* env)
+/* Status: no effect, since Tenon has no telemetry */
 TENON_CALL(DisableTelemetryEvents, const OrtEnv* env)
 TENON_CALL(CreateSession, const OrtEnv* env, const char* path, const OrtSessionOptions* options,
            OrtSession** out)
@@ -36,6 +38,7 @@ TENON_CALL(DisableMemPattern, OrtSessionOptions* options)
 TENON_CALL(EnableCpuMemArena, OrtSessionOptions* options)
 TENON_CALL(DisableCpuMemArena, OrtSessionOptions* options)
 TENON_CALL(SetSessionLogId, OrtSessionOptions* options, const char* id)
+/* Status: no effect, since the verbose level has no finer grades */
 TENON_CALL(SetSessionLogVerbosityLevel, OrtSessionOptions* options, int level)
 TENON_CALL(SetSessionLogSeverityLevel, OrtSessionOptions* options, int level)
 TENON_CALL(SetSessionGraphOptimizationLevel, OrtSessionOptions* options,
@@ -60,6 +63,7 @@ TENON_CALL(SessionGetOutputName, const OrtSession* session, size_t index, OrtAll
 TENON_CALL(SessionGetOverridableInitializerName, const OrtSession* session, size_t index,
            OrtAllocator* allocator, char** out)
 TENON_CALL(CreateRunOptions, OrtRunOptions** out)
+/* Status: no effect, since the verbose level has no finer grades */
 TENON_CALL(RunOptionsSetRunLogVerbosityLevel, OrtRunOptions* options, int level)
 TENON_CALL(RunOptionsSetRunLogSeverityLevel, OrtRunOptions* options, int level)
 TENON_CALL(RunOptionsSetRunTag, OrtRunOptions* options, const char* tag)
@@ -199,6 +203,7 @@ TENON_PLAIN(void, ClearBoundOutputs, OrtIoBinding* binding)
 TENON_CALL(TensorAt, OrtValue* value, const int64_t* indices, size_t rank, void** out)
 TENON_CALL(CreateAndRegisterAllocator, OrtEnv* env, const OrtMemoryInfo* memory,
            const OrtArenaCfg* arena)
+/* Status: no effect, since Tenon has no telemetry */
 TENON_CALL(SetLanguageProjection, const OrtEnv* env, OrtLanguageProjection language)
 TENON_CALL(SessionGetProfilingStartTimeNs, const OrtSession* session, uint64_t* out)
 TENON_CALL(SetGlobalIntraOpNumThreads, OrtThreadingOptions* threading, int count)
@@ -336,6 +341,7 @@ TENON_CALL(CopyKernelInfo, const OrtKernelInfo* info, OrtKernelInfo** out)
 TENON_PLAIN(void, ReleaseKernelInfo, OrtKernelInfo* info)
 
 /* Version 13, from slot 219. */
+/* Status: returns NULL, as ONNX Runtime does when it is built without training */
 TENON_PLAIN(const OrtTrainingApi*, GetTrainingApi, uint32_t version)
 TENON_CALL(SessionOptionsAppendExecutionProvider_CANN, OrtSessionOptions* options,
            const OrtCANNProviderOptions* settings)
