@@ -97,7 +97,7 @@ def _extensions(_: Store) -> Launch:
     model.graph.node[0].attribute.extend(helper.make_attribute(*x) for x in settings.items())
     files = metadata.files("onnxruntime-extensions") or []
     (library,) = (str(file.locate()) for file in files if file.match("_extensions_pydll*.so"))
-    command = [_compiled("tokenize", NEW), library, _saved(model, "tokenizer"), SENTENCE]
+    command = (_compiled("tokenize", NEW), library, _saved(model, "tokenizer"), SENTENCE)
     # The wheel's library is also a Python module, so it needs Python's symbols.
     return Launch(command, {"LD_PRELOAD": sysconfig.get_config_var("INSTSONAME")})
 
