@@ -23,7 +23,7 @@ CLANG_TIDY = "clang-tidy-22"
 
 # A build holds only its own architecture's kernels. The others are known by a word in their names.
 INSTRUCTION_SET_FLAGS = {
-    "neon": ("--target=aarch64-linux-gnu",),
+    "neon": ("--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod"),
     "avx2": ("--target=x86_64-linux-gnu", "-march=x86-64-v3"),
     "avx512": ("--target=x86_64-linux-gnu", "-march=x86-64-v4"),
 }

@@ -4,6 +4,7 @@ pkg_check_modules(TEXT_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc re2)
 add_subdirectory(kernels)
 
 tenon_add_plugin(cpu SOURCES
+  elementwise_fusion.cc
   operators.cc
   ops/activations.cc
   ops/any_number.cc
@@ -19,6 +20,7 @@ tenon_add_plugin(cpu SOURCES
   ops/einsum.cc
   ops/elementwise.cc
   ops/embedding.cc
+  ops/formula.cc
   ops/functions.cc
   ops/fused_attention.cc
   ops/fused_products.cc
@@ -48,6 +50,7 @@ tenon_add_plugin(cpu SOURCES
   ops/pad.cc
   ops/pool.cc
   ops/quantize.cc
+  ops/quantized_conv.cc
   ops/quantized_gather.cc
   ops/random.cc
   ops/recurrent.cc

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "cpu/elementwise_fusion.h"
 #include "cpu/kernels/isa.h"
 #include "cpu/operators.h"
 #include "cpu/ops/integer_products.h"
@@ -38,6 +39,7 @@ class CpuProvider final : public plugin::Provider {
  private:
   Status Optimize(kit::Graph& graph) const {
     graph.RemoveUnused();
+    ReadBytesInProducts(graph);
     TENON_CHECK(DequantizeWeights(graph, isa_));
     FuseIntegerProducts(graph);
     kit::FuseActivations(graph);
@@ -45,7 +47,9 @@ class CpuProvider final : public plugin::Provider {
     kit::FuseAttention(graph);
     TENON_CHECK(kit::FuseProducts(graph, kFusedIntegerMatMul));
     TENON_CHECK(kit::UseChannelsLast(graph));
+    WriteBytesFromConvolutions(graph);
     kit::FuseAddLayerNorm(graph);
+    FuseElementwise(graph, isa_);
     return {};
   }
 

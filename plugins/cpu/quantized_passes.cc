@@ -6,7 +6,10 @@
 #include "cpu/ops/cast.h"
 #include "cpu/ops/integer_products.h"
 #include "cpu/ops/quantize.h"
+#include "cpu/ops/quantized_conv.h"
+#include "kit/fused_products.h"
 #include "kit/matcher.h"
+#include "kit/window.h"
 
 namespace tenon::cpu {
 namespace {
@@ -113,7 +116,117 @@ void ReplaceWithScaledProduct(Match& m) {
   fused.SetInput(kFusedIntegerInputs.b.scale, m[scale]);
 }
 
+// ---- Between DequantizeLinear and QuantizeLinear ----
+
+// The DequantizeLinear that gives `value` from bytes with one constant scale, or else null.
+const Node* ByteSourceOf(const kit::Graph& graph, const Value* value) {
+  const Node* const node = value->producer();
+  const bool fits = node && node->op == "DequantizeLinear" && ConstantQuantizationOf(graph, *node);
+  return fits ? node : nullptr;
+}
+
+// The same for constant bytes, whose scales and zero points may go along `axis`.
+const Node* WeightSourceOf(const kit::Graph& graph, const Value* value, int64_t axis) {
+  const Node* const node = value->producer();
+  if (node == nullptr || node->op != "DequantizeLinear" || value->type != kFloat32) return nullptr;
+  const Value& bytes = *node->input(0);
+  if (!bytes.is_constant || axis >= std::ssize(*bytes.shape) || ElementCount(*bytes.shape) == 0) {
+    return nullptr;
+  }
+  if (ConstantQuantizationOf(graph, *node)) return node;
+  const Result<int64_t> named = node->attributes().Int("axis", 1);
+  const Result<int64_t> block_size = node->attributes().Int("block_size", 0);
+  const auto lies_along = [&](const Value* parameter, ElementType type) {
+    return parameter->is_constant && parameter->type == type &&
+           parameter->shape == Shape{(*bytes.shape)[axis]};
+  };
+  const bool fits = (bytes.type == kInt8 || bytes.type == kUint8) && block_size.ok() &&
+                    *block_size == 0 && named.ok() &&
+                    (*named == axis || *named == axis - std::ssize(*bytes.shape)) &&
+                    lies_along(node->input(1), kFloat32) &&
+                    (node->input(2) == nullptr || lies_along(node->input(2), bytes.type));
+  return fits ? node : nullptr;
+}
+
+// Sums of so many products of bytes cannot overflow.
+constexpr int64_t kDeepestSum = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+
+// Gives `node` the bytes that `source` reads, at `index`, and their scale and zero point.
+void ReadBytes(Node& node, size_t index, const Node& source, size_t scale, size_t zero_point) {
+  node.SetInput(index, source.input(0));
+  node.SetInput(scale, source.input(1));
+  node.SetInput(zero_point, source.input(2));
+  node.sources.insert(node.sources.end(), source.sources.begin(), source.sources.end());
+}
+
+void ReadBytesInConv(const kit::Graph& graph, Node& conv, const Node& x) {
+  using enum QuantizedConvInput::Index;
+  const Node* const w = WeightSourceOf(graph, conv.input(1), 0);
+  const Result<int64_t> groups = conv.attributes().Int("group", 1);
+  if (w == nullptr || !groups.ok() || *groups != 1) return;
+  const Shape& shape = *w->input(0)->shape;
+  if (shape.size() < 3 || shape.size() > 2 + kit::kMaxImageAxes ||
+      !x.input(0)->HasRank(shape.size()) || ElementCount(shape) / shape[0] > kDeepestSum) {
+    return;
+  }
+  conv.op = kit::kFusedConv;
+  conv.label = "DequantizeLinear+Conv";
+  ReadBytes(conv, 0, x, kXScale, kXZeroPoint);
+  ReadBytes(conv, 1, *w, kWScale, kWZeroPoint);
+}
+
+void ReadBytesInMatMul(const kit::Graph& graph, Node& product, const Node& x) {
+  const Node* const w = WeightSourceOf(graph, product.input(1), 1);
+  if (w == nullptr || !w->input(0)->HasRank(2) || w->input(0)->shape->front() > kDeepestSum) return;
+  product.op = kFusedIntegerMatMul;
+  product.label = "DequantizeLinear+MatMul";
+  ReadBytes(product, 0, x, kFusedIntegerInputs.a.scale, kFusedIntegerInputs.a.zero_point);
+  ReadBytes(product, 1, *w, kFusedIntegerInputs.b.scale, kFusedIntegerInputs.b.zero_point);
+}
+
+constexpr Capture conv{"conv"};
+
+kit::Verdict CanWriteBytes(const Match& m) {
+  using enum kit::Activation::Kind;
+  const Node& node = m.node(conv);
+  if (node.input(0)->type == kFloat32) return kit::Decline("it does not read bytes");
+  if (node.input(kit::kResidualInput) != nullptr) return kit::Decline("it has a residual");
+  TENON_TRY(const kit::Activation activation, kit::FusedActivationOf(node));
+  if (activation.kind != kIdentity && activation.kind != kRelu && activation.kind != kClip) {
+    return kit::Decline("its activation is more than a clamp");
+  }
+  if (!ConstantQuantizationOf(m.graph(), m.root())) return kit::Decline("it has no one scale");
+  return kit::Accept();
+}
+
+void ReplaceWithByteWriter(Match& m) {
+  const Node& node = m.node(conv);
+  Value* const y_scale = m.root().input(1);
+  Value* const y_zero_point = m.root().input(2);
+  Node& fused = m.ReplaceWith(node.op, {node.inputs().begin(), node.inputs().end()}, &node);
+  fused.label += "+QuantizeLinear";
+  fused.SetInput(QuantizedConvInput::kYScale, y_scale);
+  fused.SetInput(QuantizedConvInput::kYZeroPoint, y_zero_point);
+}
+
 }  // namespace
+
+void ReadBytesInProducts(kit::Graph& graph) {
+  for (Node* node : graph.Nodes()) {
+    if (node->op != "Conv" && node->op != "MatMul") continue;
+    const Node* const x = ByteSourceOf(graph, node->input(0));
+    if (x != nullptr) (node->op == "Conv" ? ReadBytesInConv : ReadBytesInMatMul)(graph, *node, *x);
+  }
+  graph.RemoveUnused();
+}
+
+void WriteBytesFromConvolutions(kit::Graph& graph) {
+  using kit::Op, kit::Rest;
+  kit::Fuse(graph, {{.name = "quantised convolution",
+                     .pattern = Op("QuantizeLinear", Op(kit::kFusedConv, Rest()).As(conv), Rest()),
+                     .guard = CanWriteBytes,
+                     .replacement = ReplaceWithByteWriter}});
+}
 
 Status DequantizeWeights(kit::Graph& graph, Isa isa) {
   const auto is_known = [](const Value* input) { return input == nullptr || input->is_constant; };

@@ -68,6 +68,10 @@ class LayoutPass {
     if (node.op == "Transpose") return MergeTranspose(node, rank);
     if (node.op == "Concat") return MoveConcat(node, rank);
     if (node.op == "Resize" || node.op == "Upsample") return MoveResize(node);
+    if (node.op == "Split") return MoveSplit(node);
+    if (node.op == "Slice") return MoveSlice(node);
+    if (node.op == "ReduceMean") return MoveMean(node, rank);
+    if (node.op == "BatchNormalization") return MoveNormalization(node);
     if (node.op == "Pad") return MovePad(node);
     if (node.op == "GlobalAveragePool" || node.op == "GlobalMaxPool") {
       return graph_.fused_types().Has(node.input(0)->type) ? MovePool(node, rank) : Status();
@@ -115,7 +119,7 @@ class LayoutPass {
     return MoveOutput(node, rank);
   }
 
-  // Resize and Pad can be told which axes their other inputs are about, in any order. This gives
+  // Some operators can be told which axes their other inputs are about, in any order. This gives
   // where the `named` axes of the first input go, or all of them for an empty list. It gives
   // nothing if the list is faulty, or that input was not computed channels-last.
   std::optional<Shape> MovedAxes(const Node& node, Dims named) const {
@@ -128,10 +132,52 @@ class LayoutPass {
     return *std::move(axes);
   }
 
-  Status MoveFirstInputAndOutput(Node& node) {
+  Status MoveFirstInputAndOutputs(Node& node) {
     const size_t rank = twins_.at(node.input(0))->shape->size();
     TENON_CHECK(MoveInput(node, 0, rank));
-    return MoveOutput(node, rank);
+    for (size_t i = 0; i < node.outputs().size(); ++i) {
+      if (node.output(i) != nullptr) TENON_CHECK(MoveOutput(node, rank, i));
+    }
+    return {};
+  }
+
+  Status MoveSplit(Node& node) {
+    TENON_TRY(const int64_t named, node.attributes().Int("axis", 0));
+    const std::optional<Shape> axes = MovedAxes(node, Shape{named});
+    if (!axes) return {};
+    node.SetInt("axis", axes->front());
+    return MoveFirstInputAndOutputs(node);
+  }
+
+  Status MoveSlice(Node& node) {
+    constexpr size_t kAxesInput = 3;
+    const Shape named = graph_.IntsOf(node.input(kAxesInput)).value_or(Shape());
+    const std::optional<Shape> axes = named.empty() ? std::nullopt : MovedAxes(node, named);
+    if (!axes) return {};
+    // The lists of a Slice have one type.
+    if (node.input(kAxesInput)->type != ElementType::kInt64) return {};
+    TENON_TRY(Value * constant, graph_.AddInts(*axes));
+    node.SetInput(kAxesInput, constant);
+    return MoveFirstInputAndOutputs(node);
+  }
+
+  // A mean over each whole channel is a pool.
+  Status MoveMean(Node& node, size_t rank) {
+    const Shape named = graph_.IntsOf(node.input(1)).value_or(Shape());
+    std::optional<Shape> axes = named.empty() ? std::nullopt : MovedAxes(node, named);
+    TENON_TRY(const bool keeps_axes, node.attributes().Bool("keepdims", true));
+    if (!axes || !keeps_axes || !graph_.fused_types().Has(node.input(0)->type)) return {};
+    std::ranges::sort(*axes);
+    if (axes->size() != rank - 2 || axes->front() != 1 || axes->back() != std::ssize(*axes))
+      return {};
+    return MovePool(graph_.Replace(node, {"GlobalAveragePool", {node.input(0)}, {node.output(0)}}),
+                    rank);
+  }
+
+  Status MoveNormalization(Node& node) {
+    TENON_TRY(const std::vector<Node*> parts, SpellAsScaleAndShift(graph_, node));
+    for (Node* part : parts) TENON_CHECK(MoveElementwise(*part, part->input(0)->shape->size()));
+    return {};
   }
 
   Status MoveResize(Node& node) {
@@ -139,7 +185,7 @@ class LayoutPass {
     const std::optional<Shape> axes = MovedAxes(node, named);
     if (!axes) return {};
     node.SetInts("axes", *axes);
-    return MoveFirstInputAndOutput(node);
+    return MoveFirstInputAndOutputs(node);
   }
 
   Status MovePad(Node& node) {
@@ -153,7 +199,7 @@ class LayoutPass {
     if (!axes) return {};
     TENON_TRY(Value * constant, graph_.AddInts(*axes));
     node.SetInput(kAxesInput, constant);
-    return MoveFirstInputAndOutput(node);
+    return MoveFirstInputAndOutputs(node);
   }
 
   Status MoveElementwise(Node& node, size_t rank) {
@@ -184,6 +230,13 @@ class LayoutPass {
     return std::count(value.shape->begin(), value.shape->end(), 1) == std::ssize(*value.shape);
   }
 
+  // Then its elements are in the same order in both layouts.
+  static bool LiesAlongChannels(const Value& value, size_t rank) {
+    const Shape& shape = *value.shape;
+    return value.type != ElementType::kString && shape.size() + 1 >= rank && shape.size() <= rank &&
+           shape.rbegin()[rank - 2] == ElementCount(shape) && ElementCount(shape) > 0;
+  }
+
   // A value of lower rank must be a constant, and gains axes as in broadcasting.
   Result<Value*> NewTwin(const Value& value, size_t rank) {
     Shape shape(rank, value.shape ? 1 : TENON_UNKNOWN);
@@ -195,6 +248,12 @@ class LayoutPass {
 
   // Inserts what makes the channels-last form of `value` before `reader`.
   Result<Value*> Transposed(Node& reader, Value* value, size_t rank) {
+    if (value->is_constant && LiesAlongChannels(*value, rank)) {
+      TENON_TRY(const Tensor elements, graph_.ReadConstant(*value));
+      Shape shape(rank, 1);
+      shape.back() = elements.element_count();
+      return graph_.AddConstant(value->type, shape, elements.data());
+    }
     TENON_TRY(Value * twin, NewTwin(*value, rank));
     if (value->shape && value->shape->size() < rank) {
       TENON_TRY(Value * axes, graph_.AddInts(Axes(rank - value->shape->size())));
@@ -222,10 +281,10 @@ class LayoutPass {
     return {};
   }
 
-  Status MoveOutput(Node& node, size_t rank) {
-    Value* value = node.output(0);
+  Status MoveOutput(Node& node, size_t rank, size_t index = 0) {
+    Value* value = node.output(index);
     TENON_TRY(Value * twin, NewTwin(*value, rank));
-    node.SetOutput(0, twin);
+    node.SetOutput(index, twin);
     graph_.InsertAfter(node, {"Transpose", {twin}, {value}})
         .SetInts("perm", ChannelsFirst(Axes(rank)));
     twins_[value] = twin;

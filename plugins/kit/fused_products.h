@@ -12,6 +12,10 @@ namespace tenon::kit {
 // the provider's that takes those three as kFusedMatMul does.
 Status FuseProducts(Graph& graph, const char* own_product = nullptr);
 
+// Makes a Mul and an Add of a float32 BatchNormalization with constant statistics, and gives them.
+// Gives none, and changes nothing, for any other.
+Result<std::vector<Node*>> SpellAsScaleAndShift(Graph& graph, Node& norm);
+
 // Moves convolutions and pools to channels-last images, and keeps that layout through the
 // operators between them. Transposes remain only where something else reads or writes an image.
 Status UseChannelsLast(Graph& graph);

@@ -221,6 +221,28 @@ Verdict CanActivate(const Match& m) {
 
 }  // namespace
 
+Result<std::vector<Node*>> SpellAsScaleAndShift(Graph& graph, Node& norm) {
+  Value& x = *norm.input(0);
+  const bool has_channels = x.shape && x.shape->size() > 2 && (*x.shape)[1] > 0;
+  if (x.type != ElementType::kFloat32 || !has_channels) return std::vector<Node*>();
+  const Result<std::vector<Affine>> maps = NormalizationOf(graph, norm, (*x.shape)[1]);
+  if (!maps.ok()) return std::vector<Node*>();
+  std::vector<float> scales;
+  std::vector<float> shifts;
+  for (const Affine& map : *maps) {
+    scales.push_back(static_cast<float>(map.scale));
+    shifts.push_back(static_cast<float>(map.shift));
+    if (!std::isfinite(scales.back()) || !std::isfinite(shifts.back())) return std::vector<Node*>();
+  }
+  Shape shape(x.shape->size(), 1);
+  shape[1] = std::ssize(scales);
+  TENON_TRY(Value * scale, graph.AddConstant(x.type, shape, scales.data()));
+  TENON_TRY(Value * shift, graph.AddConstant(x.type, shape, shifts.data()));
+  TENON_TRY(Value * scaled, graph.AddValue(x.type, x.shape));
+  Node& multiply = graph.InsertBefore(norm, {"Mul", {&x, scale}, {scaled}});
+  return std::vector{&multiply, &graph.Replace(norm, {"Add", {scaled, shift}, {norm.output(0)}})};
+}
+
 Status FuseProducts(Graph& graph, const char* own_product) {
   for (Node* node : graph.Nodes()) {
     if (const char* fused = FusedFormOf(graph, *node)) node->label = std::exchange(node->op, fused);

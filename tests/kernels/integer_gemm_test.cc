@@ -68,6 +68,7 @@ void Finish(const IntegerGemm& gemm, int32_t sum, int64_t i, int64_t j, uint8_t*
     std::memcpy(c + at * sizeof x, &x, sizeof x);
   } else {
     const float least = gemm.output == IntegerOutput::kInt8 ? -128 : 0;
+    x = std::min(x + epilogue.bias[j], epilogue.clamp.max);
     x = std::nearbyint(x) + static_cast<float>(gemm.c_zero_point);
     c[at] = static_cast<int>(std::clamp(x, least, least + 255));
   }
@@ -78,7 +79,8 @@ void QuantizedKernels::Check(int64_t rows, int64_t columns, int64_t depth, Integ
   const Isa isa = GetParam();
   const int64_t a_stride = depth + Below(3);
   const int64_t c_stride = columns + Below(3);
-  const auto a = Bytes(rows * a_stride), b = Bytes(depth * columns);
+  const auto a = Bytes(rows * a_stride);
+  auto b = Bytes(depth * columns);
   const auto a_zeros = Bytes(rows), b_zeros = Bytes(columns);
   const auto a_scales = Scales(rows), b_scales = Scales(columns), bias = Scales(columns);
   std::vector<int32_t> integer_bias(rows * columns + rows + columns + 1);
@@ -104,6 +106,12 @@ void QuantizedKernels::Check(int64_t rows, int64_t columns, int64_t depth, Integ
       .epilogue = {
           .scale = 0.25F, .bias = bias.data(), .residual = c.data(), .clamp = {.max = 900}}};
   const bool is_signed = gemm.b_coding.is_signed;
+  // Some panels then take the way for small weights, and one weight may be just too large for it.
+  if (const int64_t small = Below(3) * std::ssize(b) / 2; small > 0) {
+    constexpr int8_t kSmall[] = {-64, 64, 63, 1};
+    for (int64_t i = 0; i < small; ++i) b[i] = kSmall[Below(4)] ^ (is_signed ? 0 : 0x80);
+    if (Below(2) != 0) b[Below(small)] = 65 ^ (is_signed ? 0 : 0x80);
+  }
   const ByteMatrix view = Below(2) != 0 ? ByteMatrix{b.data(), is_signed, columns, 1}
                                         : ByteMatrix{b.data(), is_signed, 1, depth};
   for (int64_t i = 0; i < rows; ++i) {
@@ -171,6 +179,43 @@ TEST_P(QuantizedKernels, LowBitWeightsAreDecodedInPlaceAndInPanels) {
       EXPECT_TRUE(c == expected) << rows << " rows, " << bits << " bits";
     }
   }
+}
+
+// Each group of A reaches 127, so rounding changes nothing. Extremes fill the 16-bit sums.
+TEST_P(QuantizedKernels, RoundedRowsTimesFourBitsAreExact) {
+  const Isa isa = GetParam();
+  constexpr int64_t kDepth = 96, kColumns = 19, kRows = 5;
+  const LowBitFormat format{kDepth, kColumns, 4, 64, false};
+  auto codes = Bytes(kColumns * format.column_bytes());
+  std::fill_n(codes.begin(), format.column_bytes(), 255);
+  std::vector<float> scales(kColumns * format.blocks());
+  for (float& scale : scales) scale = static_cast<float>(1 + Below(4)) / 4;
+  std::vector<float> packed(PackedLowBitSize(isa, format) / sizeof(float));
+  PackLowBits(isa, format, {codes.data(), scales.data()}, packed.data());
+
+  std::vector<float> a(kRows * kDepth), c(kRows * kColumns), expected = c;
+  for (int64_t i = 0; i < kRows * kDepth; ++i) {
+    a[i] = i < kDepth || i % 32 == 9 ? -127 : static_cast<float>(Below(255) - 127);
+  }
+  for (int64_t at = 0; at < kRows * kColumns * kDepth; ++at) {
+    const int64_t k = at % kDepth, j = at / kDepth % kColumns, i = at / kDepth / kColumns;
+    const int code = ReadCode(&codes[j * format.column_bytes()], 4, k);
+    expected[at / kDepth] +=
+        a[i * kDepth + k] * static_cast<float>(code - 8) * scales[2 * j + k / 64];
+  }
+  const int64_t row_floats = RoundedRowSize(format) / int64_t{sizeof(float)};
+  std::vector<float> rounded(kRows * row_floats);
+  const auto multiply = [&] {
+    for (int64_t i = 0; i < kRows; ++i)
+      RoundRow(isa, format, &a[i * kDepth], &rounded[i * row_floats]);
+    Multiply({isa, format, kRows, a.data(), packed.data(), nullptr, c.data(), rounded.data()},
+             {0, kRows, 0, kColumns}, nullptr);
+  };
+  multiply();
+  EXPECT_TRUE(c == expected);
+  a[kDepth + 40] = std::nanf("");
+  multiply();
+  EXPECT_EQ(std::count_if(c.begin(), c.end(), [](float x) { return std::isnan(x); }), kColumns);
 }
 
 TEST_P(QuantizedKernels, BytesRoundToEvenAndComeBack) {

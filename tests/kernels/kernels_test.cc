@@ -270,6 +270,23 @@ TEST_P(Kernels, ConvolvesBeyondEveryCacheBlockSize) {
   CheckConvolution({2, 18, 7, 1}, ImageWindow(2, pointwise));
 }
 
+TEST_P(Kernels, ConvolvesByWinograd) {
+  const auto axis = [&](int64_t output) {
+    const int64_t before = Between(0, 2), after = Between(0, 2);
+    return kit::WindowAxis{output + 2 - before - after, output, 3, 1, 1, before, after};
+  };
+  const auto check = [&](int64_t outputs, int64_t inputs, int64_t height, int64_t width) {
+    const kit::WindowAxis axes[] = {axis(height), axis(width)};
+    const Filters filters{1, outputs, inputs, 9};
+    ASSERT_TRUE(Winograd::Pays(isa_, filters, ImageWindow(1, axes)));
+    CheckConvolution(filters, ImageWindow(1, axes));
+  };
+  for (int64_t i = 0; i < 4; ++i) check(Between(17, 24), Between(16, 21), 11, 9 + i);
+  check(67, 17, 8, 8);   // Several panels.
+  check(9, 515, 8, 7);   // Several slices of the depth.
+  check(9, 16, 32, 36);  // Several parts of the tiles.
+}
+
 TEST_P(Kernels, ConvolvesDepthwise) {
   for (int64_t channels = 2; channels <= 66; ++channels) {
     const ImageWindow window(Between(1, 2), RandomAxes());

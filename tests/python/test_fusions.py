@@ -105,15 +105,17 @@ NEAR_ACTIVATIONS = {
 @each("formula", NEAR_ACTIVATIONS)
 def test_near_activations(given, formula):
     names = steps(formula(given(20, 3), given(20, 3)))
-    assert not {"Gelu", "Swish", "Mish", "HardSwish", "HardSigmoid"} & set(names)
+    assert not {"Gelu", "Swish", "Mish", "HardSwish", "HardSigmoid"} & set(
+        "+".join(names).split("+")
+    )
 
 
-@pytest.mark.cpu_only("a GPU fuses any chain of elementwise nodes")
+@pytest.mark.cpu_only("a GPU also fuses a result that is read twice")
 def test_a_gate_that_is_read_elsewhere(given):
     x = given(5, 3)
     gate = op("Sigmoid", x)
     assert steps(x * gate, gate) == ["Sigmoid", "Mul"]
-    assert steps(x * gate + gate) == ["Sigmoid", "Mul", "Add"]
+    assert steps(x * gate + gate) == ["Sigmoid", "Mul+Add"]
 
 
 # ---- LayerNorm ----

@@ -100,7 +100,7 @@ def test_a_constant_that_does_not_go_by_channel_stays(conv_steps, op, shape):
 def test_folding_needs_constants(conv_steps, variable):
     constants = {k: v for k, v in {"b": [6], **NORM}.items() if k not in variable}
     names = conv_steps([conv(bias="b"), norm()], variable, constants)
-    assert names == ["Conv", "BatchNormalization"]
+    assert names == ["Conv", "BatchNormalization" if "mean" in variable else "Mul+Add"]
 
 
 def test_an_infinite_scale_stays_out_of_the_weights(conv_steps):
@@ -115,7 +115,7 @@ def test_shared_weights_fold_apart(conv_steps):
 
 def test_nothing_moves_ahead_of_a_residual_or_an_activation(conv_steps):
     add, relu = node("Add", ["p", "x"], ["q"]), node("Relu", ["p"], ["q"])
-    assert conv_steps([conv(), add, norm("q")], {}, NORM) == ["Conv+Add", "BatchNormalization"]
+    assert conv_steps([conv(), add, norm("q")], {}, NORM) == ["Conv+Add", "Mul+Add"]
     assert conv_steps([conv(), relu, norm("q")], {}, NORM) == ["Conv+Relu", "BatchNormalization"]
     assert conv_steps([conv(), add, node("Add", ["q", "x"], ["y"])]) == ["Conv+Add", "Add"]
     assert conv_steps([conv(), relu, node("Add", ["q", "x"], ["y"])]) == ["Conv+Relu", "Add"]
@@ -223,3 +223,32 @@ def test_other_readers_get_channels_first(steps, middle):
     names = steps(nodes, {"x": IMAGE, "row": [6]}, {"w": [6, 6, 3, 3]}, outputs)
     around = ["Transpose", "Conv", "Transpose"]
     assert names == [*around, middle.op_type, *around]
+
+
+SPATIAL = {"axes": np.array([-1, 2])}
+CHANNELS = {"start": np.array([1]), "end": np.array([-1]), "axes": np.array([1])}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "constants"),
+    [
+        ([node("Abs", ["p"], ["a"]), norm("a")], NORM),
+        (
+            [node("Split", ["p"], ["a", "b"], axis=1, num_outputs=2), node("Sub", [*"ab"], ["y"])],
+            {},
+        ),
+        ([node("Slice", ["p", *CHANNELS], ["y"])], CHANNELS),
+        ([node("ReduceMean", ["p", "axes"], ["m"]), node("Mul", ["p", "m"], ["y"])], SPATIAL),
+    ],
+)
+@pytest.mark.cpu_only("a GPU fuses other chains")
+def test_images_stay_channels_last(steps, nodes, constants):
+    names = steps([conv(), *nodes], {"x": IMAGE}, {"w": [6, 6, 3, 3]} | constants)
+    assert [i for i, name in enumerate(names) if name in LAYOUT_STEPS] == [0, len(names) - 1]
+
+
+@pytest.mark.parametrize(("axes", "keepdims"), [([1, 2], 1), ([0, 3], 1), ([3], 1), ([2, 3], 0)])
+def test_other_means_of_images(steps, axes, keepdims):
+    mean = node("ReduceMean", ["p", "axes"], ["y"], keepdims=keepdims)
+    names = steps([conv(), mean], {"x": IMAGE}, {"w": [6, 6, 3, 3], "axes": np.array(axes)})
+    assert "ReduceMean" in names

@@ -96,6 +96,22 @@ def test_low_bit_products_against_the_peer(rng):
             check_op("MatMulNBits", [a, *given], atol=error, accuracy_level=1, **attributes)
 
 
+@pytest.mark.cpu_only("a GPU does not round")
+@pytest.mark.parametrize(("block_size", "zeros"), [(32, None), (64, "packed"), (32, "floats")])
+def test_accuracy_level_4_rounds_each_32_activations_to_bytes(rng, block_size, zeros):
+    weights, attributes, matrix = low_bit_weights(rng, 160, 37, 4, block_size, zeros)
+    for rows in (1, 6, 70):
+        a = random_array(rng, [rows, 160])
+        groups = a.reshape(rows, -1, 32)
+        scales = np.abs(groups).max(-1, keepdims=True) / F32(127)
+        rounded = (np.rint(groups * (1 / scales)) * scales).reshape(a.shape)
+        model = microsoft_model(
+            "MatMulNBits", [a, *constants(*weights)], accuracy_level=4, **attributes
+        )
+        np.testing.assert_allclose(run(*model)[0], rounded @ matrix, rtol=1e-5, atol=1e-4)
+        np.testing.assert_allclose(run(*model, optimize=False)[0], a @ matrix, rtol=1e-5, atol=1e-4)
+
+
 def test_g_idx_also_chooses_packed_zero_points(rng):
     """The peer gets these wrong: a g_idx that changes nothing changes its answer."""
     in_order = np.arange(48, dtype=np.int32) // 16

@@ -1,7 +1,8 @@
 # Adds to <target> the kernels that need no library, for each instruction set of its processor.
 function(tenon_add_tiled_kernels target)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  foreach(name channelwise convolution gemm integer_gemm isa low_bit_gemm quantize transpose)
+  foreach(name channelwise convolution gemm integer_convolution integer_gemm isa low_bit_gemm
+      quantize transpose winograd)
     target_sources(${target} PRIVATE ${here}/${name}.cc)
   endforeach()
 
@@ -10,8 +11,9 @@ function(tenon_add_tiled_kernels target)
     list(APPEND files microkernels_avx2 microkernels_avx512
       integer_microkernels_avx2 integer_microkernels_vnni)
   elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
-    list(APPEND files microkernels_neon integer_microkernels_neon)
+    list(APPEND files microkernels_neon integer_microkernels_neon integer_microkernels_neon_dot)
   endif()
+  set(dot_options -march=armv8.2-a+dotprod)
   set(avx2_options -mavx2 -mfma)
   set(avx512_options -mavx512f -mfma)
   set(vnni_options -mavx512f -mavx512vl -mavx512bw -mavx512dq -mavx512vnni -mfma)

@@ -1,5 +1,5 @@
-// The microkernels of products with low-bit weights. Of the V of integer_microkernel_templates.h
-// they need Vec, Floats and kLanes, and its rules hold.
+// The microkernels of products with low-bit weights. They take the V of
+// integer_microkernel_templates.h, and its rules hold.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,31 @@
 
 namespace tenon::cpu::integer_microkernel {
 
+// Adding this leaves the nearest integer, or the even one, in a float's lowest bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
 template <class V, class Vector>
 [[gnu::always_inline]] inline Vector LoadVector(const void* p) {
   Vector v;
   __builtin_memcpy(&v, p, sizeof v);
   return v;
+}
+
+template <class V>
+[[gnu::always_inline]] inline void PrefetchCodes(const void* next) {
+  constexpr int kBytesAhead = 2048;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every object.
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(next) + kBytesAhead));
+}
+
+// The stream of prefetches would have a gap for these.
+template <class V>
+[[gnu::always_inline]] inline void PrefetchScales(const CodeStrip& strip) {
+  const auto* const end = reinterpret_cast<const char*>(strip.words);
+  for (const auto* at = reinterpret_cast<const char*>(strip.scales); at < end; at += kLineBytes) {
+    PrefetchCodes<V>(at);
+  }
 }
 
 // 2^kBits + the code at `index` in each word. That float has the code at the top of its fraction,
@@ -51,8 +71,8 @@ void MultiplyStrip(const CodeStrip& strip, const float* const* a, int64_t depth,
   using Floats = typename V::Floats;
   constexpr int kCodes = 32 / kBits;
   constexpr int kChains = kRows == 1 ? 4 : 1;  // Sums that hide each other's latency.
-  constexpr int kPrefetchBytes = 2048;
   const int64_t block_size = int64_t{kCodes} << strip.log_block_words;
+  PrefetchScales<V>(strip);
   const uint32_t* next = strip.words;
   Floats totals[kRows] = {};
   for (int64_t block = 0, k = 0; k < depth; ++block) {
@@ -60,9 +80,7 @@ void MultiplyStrip(const CodeStrip& strip, const float* const* a, int64_t depth,
     const int64_t end = k + block_size < depth ? k + block_size : depth;
     Floats sums[kRows][kChains] = {};
     for (; k + kCodes <= end; k += kCodes, next += V::kLanes) {
-      const uintptr_t ahead = reinterpret_cast<uintptr_t>(next) + kPrefetchBytes;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every object.
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead));
+      PrefetchCodes<V>(next);
       const auto words = LoadVector<V, typename V::Vec>(next);
 #pragma GCC unroll 16
       for (int i = 0; i < kCodes; ++i) {
@@ -84,6 +102,84 @@ void MultiplyStrip(const CodeStrip& strip, const float* const* a, int64_t depth,
     const Floats total = totals[r];
     __builtin_memcpy(results + r * V::kLanes, &total, sizeof total);
   }
+}
+
+// A group with NaN or an infinity gets that for its scale.
+template <class V>
+void RoundGroups(const float* __restrict a, int64_t count, RoundedGroup* __restrict groups) {
+  for (RoundedGroup* group = groups; group != groups + count; ++group, a += kRoundedGroupSize) {
+    int32_t largest_bits = 0;
+    for (int k = 0; k < kRoundedGroupSize; ++k) {
+      const int32_t bits = __builtin_bit_cast(int32_t, a[k]) & INT32_MAX;
+      largest_bits = bits > largest_bits ? bits : largest_bits;
+    }
+    group->scale = __builtin_bit_cast(float, largest_bits) / INT8_MAX;
+    const float factor = group->scale >= __FLT_MIN__ ? 1 / group->scale : 0;
+    int8_t bytes[kRoundedGroupSize];
+    int32_t sum = 0;
+    for (int k = 0; k < kRoundedGroupSize; ++k) {
+      bytes[k] = static_cast<int8_t>(__builtin_bit_cast(int32_t, a[k] * factor + kRounder));
+      sum += bytes[k];
+    }
+    group->sum = static_cast<float>(sum);
+    using Bytes = int8_t __attribute__((vector_size(16)));
+    TENON_UNROLLED_FOR(half, 2) {
+      auto v = LoadVector<V, Bytes>(bytes + half * sizeof(Bytes));
+      v = __builtin_shufflevector(v, v, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
+      __builtin_memcpy(group->words + half * 4, &v, sizeof v);
+    }
+  }
+}
+
+template <class V, int kRows>
+void MultiplyRounded(const CodeStrip& strip, const RoundedGroup* const* a, int64_t groups,
+                     float* results) {
+  using Floats = typename V::Floats;
+  using Vec = typename V::Vec;
+  using Ints = decltype(Floats() < Floats());
+  constexpr int kWords = kRoundedGroupSize / 8;
+  constexpr uint32_t kLowHalves = 0x0f0f0f0f;
+  PrefetchScales<V>(strip);
+  const uint32_t* next = strip.words;
+  Floats totals[kRows] = {};
+  for (int64_t g = 0; g < groups; ++g) {
+    Vec partial[kRows] = {};
+    TENON_UNROLLED_FOR(w, kWords) {
+      if (w * sizeof(Vec) % kLineBytes == 0) PrefetchCodes<V>(next);
+      const auto words = LoadVector<V, Vec>(next);
+      next += V::kLanes;
+      const Vec even = words & kLowHalves;
+      const Vec odd = words >> 4 & kLowHalves;
+      TENON_UNROLLED_FOR(r, kRows) {
+        partial[r] = V::DotCodes(even, a[r][g].words[2 * w], partial[r]);
+        partial[r] = V::DotCodes(odd, a[r][g].words[2 * w + 1], partial[r]);
+      }
+    }
+    const int64_t block = g * kWords >> strip.log_block_words;
+    const auto scale = LoadVector<V, Floats>(strip.scales + block * V::kLanes);
+    const Floats zero = LoadVector<V, Floats>(strip.offsets + block * strip.offset_step) - 16;
+    TENON_UNROLLED_FOR(r, kRows) {
+      const Floats sum =
+          __builtin_convertvector(reinterpret_cast<Ints>(V::SumOf(partial[r])), Floats);
+      totals[r] += (sum - zero * a[r][g].sum) * (scale * a[r][g].scale);
+    }
+  }
+  TENON_UNROLLED_FOR(r, kRows) {
+    const Floats total = totals[r];
+    __builtin_memcpy(results + r * V::kLanes, &total, sizeof total);
+  }
+}
+
+// DotCodes for a V with no instruction for it. Sums are kept in halves of a lane.
+template <class V, class Halves>
+[[gnu::always_inline]] inline typename V::Vec DotCodesInHalves(typename V::Vec codes, uint32_t word,
+                                                               typename V::Vec partial) {
+  using Vec = typename V::Vec;
+  const auto b = reinterpret_cast<Halves>(codes);
+  const auto high = reinterpret_cast<Halves>(Vec{} + word) >> 8;
+  const auto low = reinterpret_cast<Halves>(Vec{} + (word << 8)) >> 8;
+  return reinterpret_cast<Vec>(reinterpret_cast<Halves>(partial) + (b & 15) * low +
+                               (b >> 8) * high);
 }
 
 template <class V, int kBits>

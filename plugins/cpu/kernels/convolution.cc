@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "cpu/kernels/transpose.h"
-
 namespace tenon::cpu {
 namespace {
 
@@ -13,26 +11,13 @@ void ScaleColumns(const float* scales, int64_t rows, int64_t columns, int64_t st
   }
 }
 
-// Fills a panel `width` wide from `count` filters. Its rows go by cell, then by input channel.
+// Fills a panel `width` wide from `count` filters.
 void PackPanel(const Filters& filters, const float* weights, const float* scales, int64_t count,
                int64_t width, float* panel) {
   const int64_t depth = filters.depth();
   if (count < width) std::fill_n(panel, depth * width, 0.0F);
-  if (filters.cells == 1) {
-    TransposeMatrix(sizeof(float), count, depth, weights, depth, panel, width);
-  } else {
-    for (int64_t c = 0; c < filters.inputs; ++c) {
-      TransposeMatrix(sizeof(float), count, filters.cells, weights + c * filters.cells, depth,
-                      panel + c * width, filters.inputs * width);
-    }
-  }
+  TransposeFilters(filters, sizeof(float), count, weights, panel, width);
   if (scales != nullptr) ScaleColumns(scales, depth, count, width, panel);
-}
-
-bool IsPointwise(const ImageWindow& window) {
-  return std::all_of(window.axes.begin(), window.axes.end(), [](const kit::WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.input == axis.output;
-  });
 }
 
 // A cell with few channels is too short a segment, but a row of cells may lie side by side.
@@ -40,6 +25,12 @@ int64_t CellsPerSegment(const Filters& filters, const kit::WindowAxis& width) {
   constexpr int64_t kFewChannels = 16;
   const bool adjacent = filters.groups == 1 && width.dilation == 1;
   return adjacent && filters.inputs < kFewChannels ? width.kernel : 1;
+}
+
+// Threads share a large image by its pixels, as they do in the steps before and after.
+int64_t GroupRuns(const Filters& filters, const ImageWindow& window, int64_t threads) {
+  const bool is_small = window.pixels() < kMaxGatheredRows * threads / 2;
+  return is_small && filters.groups % threads == 0 ? threads : 1;
 }
 
 }  // namespace
@@ -111,8 +102,9 @@ class Convolution::Gatherer {
   static int64_t StartCount(const Convolution& conv) {
     return conv.segments() * std::min(kMaxGatheredRows, conv.window_.pixels());
   }
+  // Of all groups together.
   static int64_t SegmentDepth(const Convolution& conv) {
-    return conv.cells_per_segment_ * conv.filters_.inputs;
+    return conv.cells_per_segment_ * conv.filters_.groups * conv.filters_.inputs;
   }
 
   // One segment of `count` neighbouring pixels. The first starts at `x` in the input's `row`.
@@ -148,51 +140,70 @@ Convolution::Convolution(Isa isa, const Filters& filters, const ImageWindow& win
     : isa_(isa),
       filters_(filters),
       window_(window),
-      pointwise_(IsPointwise(window)),
       cells_per_segment_(CellsPerSegment(filters, window.axes.back())),
-      grid_(isa, window.pixels(), filters.outputs, filters.depth(),
-            filters.groups % threads == 0 ? 1 : threads),
-      line_parts_(AsChannelwise().PartCount(threads)) {}
+      group_runs_(GroupRuns(filters, window, threads)),
+      grid_(isa, window.pixels(), filters.outputs, filters.groups * filters.depth(),
+            threads / group_runs_),
+      line_parts_(AsChannelwise().PartCount(threads)) {
+  if (Winograd::Pays(isa, filters, window)) winograd_.emplace(isa, filters, window, threads);
+}
 
 Channelwise Convolution::AsChannelwise() const {
   return {isa_, Channelwise::Kind::kConvolution, window_, filters_.groups};
 }
 
 int64_t Convolution::part_count() const {
-  return filters_.IsDepthwise() ? line_parts_ : filters_.groups * grid_.size();
+  if (winograd_) return winograd_->part_count();
+  return filters_.IsDepthwise() ? line_parts_ : group_runs_ * grid_.size();
 }
 
 size_t Convolution::ScratchSize() const {
   if (filters_.IsDepthwise()) return AsChannelwise().ScratchSize();
-  return pointwise_ ? 0 : Gatherer::ScratchSize(*this);
+  if (window_.IsPointwise()) return 0;
+  return std::max(Gatherer::ScratchSize(*this), winograd_ ? winograd_->ScratchSize() : 0);
 }
 
 void Convolution::Run(const Operands& operands, int64_t part, void* scratch) const {
   if (filters_.IsDepthwise()) {
     AsChannelwise().Run(operands.input, operands.packed_filters, operands.epilogue, operands.output,
                         part, line_parts_, scratch);
+  } else if (!winograd_) {
+    MultiplyDirectly(operands, part / grid_.size(), grid_[part % grid_.size()], scratch);
+  } else if (!winograd_->Run(operands, part, static_cast<float*>(scratch))) {
+    winograd_->ForEachBlock(
+        part, [&](const Block& block) { MultiplyDirectly(operands, 0, block, scratch); });
+  }
+}
+
+void Convolution::MultiplyDirectly(const Operands& operands, int64_t group_run, const Block& block,
+                                   void* scratch) const {
+  const int64_t first_group = ShareStart(filters_.groups, group_runs_, group_run);
+  const int64_t end_group = ShareStart(filters_.groups, group_runs_, group_run + 1);
+  const int64_t packed_size = PackedSize(isa_, filters_.depth(), filters_.outputs);
+  const auto product_of = [&](int64_t group) {
+    return Gemm{.isa = isa_,
+                .rows = window_.pixels(),
+                .columns = filters_.outputs,
+                .depth = filters_.depth(),
+                .a = operands.input + group * filters_.inputs,
+                .a_stride = filters_.groups * filters_.inputs,
+                .packed_b = operands.packed_filters + group * packed_size,
+                .c = operands.output + group * filters_.outputs,
+                .c_stride = filters_.groups * filters_.outputs,
+                .epilogue = operands.epilogue.From(0, group * filters_.outputs, 0)};
+  };
+  if (window_.IsPointwise()) {
+    for (int64_t group = first_group; group < end_group; ++group)
+      Multiply(product_of(group), block);
     return;
   }
-  const int64_t group = part / grid_.size();
-  const Block block = grid_[part % grid_.size()];
-  const Gemm gemm{.isa = isa_,
-                  .rows = window_.pixels(),
-                  .columns = filters_.outputs,
-                  .depth = filters_.depth(),
-                  .a = operands.input + group * filters_.inputs,
-                  .a_stride = filters_.groups * filters_.inputs,
-                  .packed_b = operands.packed_filters +
-                              group * PackedSize(isa_, filters_.depth(), filters_.outputs),
-                  .c = operands.output + group * filters_.outputs,
-                  .c_stride = filters_.groups * filters_.outputs,
-                  .epilogue = operands.epilogue.From(0, group * filters_.outputs, 0)};
-  if (pointwise_) {
-    Multiply(gemm, block);
-    return;
-  }
-  Gatherer gatherer(*this, gemm.a, scratch);
+  Gatherer gatherer(*this, operands.input, scratch);
   ForEachRowGroup(block, [&](const Block& rows) {
-    MultiplyGathered(gemm, rows, gatherer.Gather(rows.row_begin, rows.row_end - rows.row_begin));
+    GatheredRows a = gatherer.Gather(rows.row_begin, rows.row_end - rows.row_begin);
+    for (int64_t group = first_group; group < end_group; ++group) {
+      a.offset = group * filters_.inputs;
+      MultiplyGathered(product_of(group), rows, a);
+    }
   });
 }
 

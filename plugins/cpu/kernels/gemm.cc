@@ -82,7 +82,7 @@ class RowGroup {
     const int64_t prefetch_step = std::min<int64_t>(CeilDiv(row_bytes, tiles_), kLineBytes);
     GemmTile tile{.a = a_.starts + slice.first_segment * rows_,
                   .a_stride = rows_,
-                  .a_offset = slice.offset,
+                  .a_offset = a_.offset + slice.offset,
                   .segments = slice.segments,
                   .segment_depth = slice.segment_depth,
                   .b = Weights(slice, column),

@@ -53,6 +53,7 @@ void Multiply(const Gemm& gemm, const Block& block);
 struct GatheredRows {
   const float* const* starts;  // Segment s of a block's row r is at starts[s * block's rows + r].
   int64_t segments;            // They divide the depth evenly.
+  int64_t offset = 0;          // Added to every start.
 };
 
 // As many rows as stay in the cache while the panels go by.

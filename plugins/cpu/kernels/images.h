@@ -21,6 +21,13 @@ struct ImageWindow {
   // A line is the output pixels along the last axis.
   int64_t lines() const { return batch * axes[0].output * axes[1].output; }
   int64_t pixels() const { return lines() * axes[2].output; }
+  // Whether each window is the input's pixel at the same place.
+  bool IsPointwise() const {
+    return std::all_of(axes.begin(), axes.end(), [](const kit::WindowAxis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 &&
+             axis.input == axis.output;
+    });
+  }
 
   // Calls visit(row, first_cell) for each row of the windows of `line` that lies in the input,
   // with its index among the input's rows and the index of its first cell in the kernel.

@@ -45,8 +45,11 @@ struct IntegerBias {
 enum class IntegerOutput {
   kInt32,    // sum = (a - its zero points) * (b - its zero points) + integer_bias
   kFloat32,  // epilogue(sum * the scales of a and b)
-  kUint8,    // round(sum * (epilogue.scale * those scales / c_scale)) + c_zero_point, saturated
-  kInt8,     // The same.
+  // round(sum * (epilogue.scale * those scales / c_scale) + epilogue.bias / c_scale) +
+  // c_zero_point, saturated. Of the epilogue's other parts only the clamp counts, and needs a
+  // positive c_scale.
+  kUint8,
+  kInt8,  // The same.
 };
 
 // a is rows x depth and b is depth x columns. Any size may be zero.
@@ -67,6 +70,10 @@ struct IntegerGemm {
   float c_scale = 1;
   int32_t c_zero_point = 0;
   Epilogue epilogue;
+
+  bool GivesBytes() const {
+    return output == IntegerOutput::kUint8 || output == IntegerOutput::kInt8;
+  }
 };
 
 // How the output is cut into blocks does not change a bit of it.

@@ -7,6 +7,11 @@
 //   LoadGroups(p)         a group of B for each of kLanes columns
 //   SplatGroup(word)      a group of A
 //   DotAdd(a, b, sums)    adds to each sum the products within its group, exactly
+//   kSaturates            optional: DotAdd is exact only if each pair of products fits in 16 bits
+//   kShiftOfA             optional: what SplatGroup takes from each element
+//   DotCodes(codes, word, partial)   adds the products of each lane's four bytes, which are below
+//                         16, with the word's four signed ones; for up to eight calls in a row
+//   SumOf(partial)        what those have added up
 //
 // The rules of microkernel_templates.h hold here too. The loops around the tiles are left to the
 // compiler's vectoriser.
@@ -39,7 +44,7 @@ uint32_t PackRow(const uint8_t* __restrict bytes, int64_t count, uint8_t flip,
 }
 
 template <class V>
-void PackColumns(const uint8_t* const* rows, int64_t columns, uint8_t flip,
+bool PackColumns(const uint8_t* const* rows, int64_t columns, uint8_t flip,
                  int8_t* __restrict groups, uint32_t* __restrict sums) {
   const uint8_t* row[kGroup<V>];
   TENON_UNROLLED_FOR(i, kGroup<V>) row[i] = rows[i];
@@ -52,6 +57,16 @@ void PackColumns(const uint8_t* const* rows, int64_t columns, uint8_t flip,
     }
     sums[j] += sum;
   }
+  if constexpr (requires { V::kSaturates; }) {
+    constexpr int kMostForPair = INT16_MAX / UINT8_MAX;
+    int misfits = 0;
+    for (int64_t i = 0; i < columns * kGroup<V>; i += 2) {
+      const int pair = groups[i] + groups[i + 1];
+      misfits |= pair > kMostForPair || pair < -kMostForPair;
+    }
+    return misfits == 0;
+  }
+  return true;
 }
 
 template <class V, int kRows, int kVectors>
@@ -61,11 +76,13 @@ void MultiplyTile(const IntegerTile& tile) {
   Vec sums[kRows][kVectors];
   TENON_UNROLLED_FOR(r, kRows) { TENON_UNROLLED_FOR(v, kVectors) sums[r][v] = Vec{}; }
   const int8_t* b = tile.b;
-  for (const uint32_t* a = tile.a; a != tile.a + tile.groups; ++a, b += kVectors * kVectorBytes) {
+  const int64_t stride = tile.a_stride;
+  const uint8_t* const end = tile.a + tile.groups * sizeof(uint32_t);
+  for (const uint8_t* a = tile.a; a != end; a += sizeof(uint32_t), b += kVectors * kVectorBytes) {
     decltype(V::LoadGroups(b)) b_row[kVectors];
     TENON_UNROLLED_FOR(v, kVectors) b_row[v] = V::LoadGroups(b + v * kVectorBytes);
     TENON_UNROLLED_FOR(r, kRows) {
-      const auto x = V::SplatGroup(a[r * kSliceGroups]);
+      const auto x = V::SplatGroup(LoadVector<V, uint32_t>(a + r * stride));
       TENON_UNROLLED_FOR(v, kVectors) sums[r][v] = V::DotAdd(x, b_row[v], sums[r][v]);
     }
   }
@@ -82,34 +99,39 @@ void MultiplyTile(const IntegerTile& tile) {
   }
 }
 
-// Takes the zero points out: sum((a - p) * (b - q)) = sum(a * b) - p * sum(b) - q * sum(a - p).
-template <class V>
-[[gnu::always_inline]] inline int32_t SumAt(const ColumnTerms& columns, SumRow row, int64_t j) {
-  return static_cast<int32_t>(row.sums[j] + row.bias + columns.bias[j] -
-                              row.zero_point * columns.sums[j] -
-                              columns.zero_points[j] * row.centred_sum);
+// Calls visit(j, sum) for each column. The zero points are taken out:
+// sum((a - p) * (b - q)) = sum(a * b) - p * sum(b) - q * sum(a - p).
+template <class V, class F>
+[[gnu::always_inline]] inline void ForEachSum(const ColumnTerms& columns, SumRow row, F visit) {
+  const int64_t count = columns.count;
+  if (columns.is_plain) {
+    for (int64_t j = 0; j < count; ++j)
+      visit(j, static_cast<int32_t>(row.sums[j] + columns.bias[j]));
+    return;
+  }
+  for (int64_t j = 0; j < count; ++j) {
+    visit(j, static_cast<int32_t>(row.sums[j] + row.bias + columns.bias[j] -
+                                  row.zero_point * columns.sums[j] -
+                                  columns.zero_points[j] * row.centred_sum));
+  }
 }
 
 template <class V>
-[[gnu::always_inline]] inline float ScaledAt(const ColumnTerms& columns, SumRow row, int64_t j) {
-  return static_cast<float>(SumAt<V>(columns, row, j)) * (row.scale * columns.scales[j]);
+void StoreIntegers(const ColumnTerms& columns, const SumRow& row, int32_t* __restrict c) {
+  ForEachSum<V>(columns, row, [&](int64_t j, int32_t sum) { c[j] = sum; });
 }
 
 template <class V>
-void StoreIntegers(const ColumnTerms& columns, SumRow row, int32_t* __restrict c) {
-  for (int64_t j = 0; j < columns.count; ++j) c[j] = SumAt<V>(columns, row, j);
-}
-
-template <class V>
-void StoreFloats(const ColumnTerms& columns, SumRow row, const StoreRule& shared_rule, float* c) {
+void StoreFloats(const ColumnTerms& columns, const SumRow& row, const StoreRule& shared_rule,
+                 float* c) {
   const StoreRule rule = shared_rule;
   const int64_t count = columns.count;
-  for (int64_t j = 0; j < count; ++j) {
-    float x = ScaledAt<V>(columns, row, j);
+  ForEachSum<V>(columns, row, [&, scale = row.scale](int64_t j, int32_t sum) {
+    float x = static_cast<float>(sum) * (scale * columns.scales[j]);
     if (rule.bias != nullptr) x += rule.bias[j];
     if (rule.addend != nullptr) x += rule.addend[j];
     c[j] = x;
-  }
+  });
   if (!rule.clamps) return;
   for (int64_t j = 0; j < count; ++j) {
     const float x = c[j] < rule.min ? rule.min : c[j];
@@ -118,22 +140,20 @@ void StoreFloats(const ColumnTerms& columns, SumRow row, const StoreRule& shared
 }
 
 template <class V>
-[[gnu::always_inline]] inline uint8_t RoundToByte(float x, int32_t zero_point, int32_t least) {
-  // Adding this leaves the nearest integer, or the even one, in a float's lowest bits.
-  constexpr float kRounder = 0x1.8p23F;
-  const auto min = static_cast<float>(least - zero_point);
-  const float max = min + UINT8_MAX;
-  x = x > min ? x : min;
-  x = x < max ? x : max;
-  return static_cast<uint8_t>(__builtin_bit_cast(int32_t, x + kRounder) + zero_point);
+[[gnu::always_inline]] inline uint8_t RoundToByte(float x, ByteRange range) {
+  x = x > range.min ? x : range.min;
+  x = x < range.max ? x : range.max;
+  return static_cast<uint8_t>(__builtin_bit_cast(int32_t, x + kRounder) + range.zero_point);
 }
 
 template <class V>
-void StoreBytes(const ColumnTerms& columns, SumRow row, int32_t zero_point, int32_t least,
+void StoreBytes(const ColumnTerms& columns, const SumRow& row, const ByteRange& shared_range,
                 uint8_t* __restrict c) {
-  for (int64_t j = 0; j < columns.count; ++j) {
-    c[j] = RoundToByte<V>(ScaledAt<V>(columns, row, j), zero_point, least);
-  }
+  const ByteRange range = shared_range;
+  ForEachSum<V>(columns, row, [&, scale = row.scale](int64_t j, int32_t sum) {
+    const float x = static_cast<float>(sum) * (scale * columns.scales[j]);
+    c[j] = RoundToByte<V>(x + columns.shifts[j], range);
+  });
 }
 
 template <class V>
@@ -165,7 +185,9 @@ void WidenRange(const float* x, int64_t count, float& min, float& max) {
 template <class V>
 void Quantize(const float* __restrict x, int64_t count, float scale, int32_t zero_point,
               int32_t least, uint8_t* __restrict y) {
-  for (int64_t i = 0; i < count; ++i) y[i] = RoundToByte<V>(x[i] / scale, zero_point, least);
+  const auto min = static_cast<float>(least - zero_point);
+  const ByteRange range{min, min + UINT8_MAX, zero_point};
+  for (int64_t i = 0; i < count; ++i) y[i] = RoundToByte<V>(x[i] / scale, range);
 }
 
 template <class V>
@@ -177,28 +199,38 @@ void Dequantize(const uint8_t* __restrict x, int64_t count, float scale, int32_t
 }
 
 template <class V, int kTile = 0>
-consteval IntegerMicrokernels MakeTable() {
+consteval IntegerTiles MakeTiles() {
   if constexpr (kTile == kTileRows * V::kTileVectors) {
-    return {.lanes = V::kLanes,
-            .panel_width = V::kTileVectors * V::kLanes,
-            .group = kGroup<V>,
-            .pack_row = PackRow<V>,
-            .pack_columns = PackColumns<V>,
-            .multiply = {},
-            .store_integers = StoreIntegers<V>,
-            .store_floats = StoreFloats<V>,
-            .store_bytes = StoreBytes<V>,
-            .widen_range = WidenRange<V>,
-            .quantize = Quantize<V>,
-            .dequantize = Dequantize<V>,
-            .codes = {kCodeMicrokernels<V, 2>, kCodeMicrokernels<V, 4>, kCodeMicrokernels<V, 8>}};
+    return {.group = kGroup<V>, .pack_row = PackRow<V>, .pack_columns = PackColumns<V>};
   } else {
     constexpr int kRows = kTile / V::kTileVectors + 1;
     constexpr int kVectors = kTile % V::kTileVectors + 1;
-    IntegerMicrokernels table = MakeTable<V, kTile + 1>();
-    table.multiply[kRows - 1][kVectors - 1] = MultiplyTile<V, kRows, kVectors>;
-    return table;
+    IntegerTiles tiles = MakeTiles<V, kTile + 1>();
+    tiles.multiply[kRows - 1][kVectors - 1] = MultiplyTile<V, kRows, kVectors>;
+    return tiles;
   }
+}
+
+// `Faster` may be one more V, for the weights that it takes.
+template <class V, class... Faster>
+consteval IntegerMicrokernels MakeTable() {
+  uint32_t shift_of_a = 0;
+  if constexpr (requires { V::kShiftOfA; }) shift_of_a = V::kShiftOfA;
+  return {.lanes = V::kLanes,
+          .panel_width = V::kTileVectors * V::kLanes,
+          .shift_of_a = shift_of_a,
+          .way_count = 1 + sizeof...(Faster),
+          .ways = {MakeTiles<Faster>()..., MakeTiles<V>()},
+          .store_integers = StoreIntegers<V>,
+          .store_floats = StoreFloats<V>,
+          .store_bytes = StoreBytes<V>,
+          .widen_range = WidenRange<V>,
+          .quantize = Quantize<V>,
+          .dequantize = Dequantize<V>,
+          .codes = {kCodeMicrokernels<V, 2>, kCodeMicrokernels<V, 4>, kCodeMicrokernels<V, 8>},
+          .round_groups = RoundGroups<V>,
+          .multiply_rounded_row = MultiplyRounded<V, 1>,
+          .multiply_rounded_rows = MultiplyRounded<V, kStripRows>};
 }
 
 }  // namespace tenon::cpu::integer_microkernel

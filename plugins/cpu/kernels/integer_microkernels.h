@@ -11,13 +11,13 @@
 
 namespace tenon::cpu {
 
-// The strides of the buffers that a product keeps on the stack.
-inline constexpr int kSliceGroups = 256;
+// The stride of the sums that a product keeps on the stack.
 inline constexpr int kSumColumns = 256;
 
 struct IntegerTile {
-  const uint32_t* a;  // Rows are kSliceGroups apart.
-  const int8_t* b;    // groups x whole vectors of columns x the elements of a group.
+  const uint8_t* a;
+  int64_t a_stride;  // In bytes.
+  const int8_t* b;   // groups x whole vectors of columns x the elements of a group.
   int64_t groups;
   uint32_t* sums;  // Rows are kSumColumns apart.
   bool adds;       // To what is there.
@@ -26,10 +26,12 @@ struct IntegerTile {
 // What turns the sums of a chunk of columns into results.
 struct ColumnTerms {
   int64_t count;
+  bool is_plain;               // Then `bias` is all that is added to a sum.
   uint32_t sums[kSumColumns];  // Of B.
   uint32_t zero_points[kSumColumns];
   uint32_t bias[kSumColumns];
   float scales[kSumColumns];
+  float shifts[kSumColumns];  // Of results that become bytes.
 };
 
 struct SumRow {
@@ -40,8 +42,23 @@ struct SumRow {
   float scale;
 };
 
-inline constexpr int kMaxLanes = 16;
+// A byte is round(clamp(x, min, max)) + zero_point, and NaN counts as `min`.
+struct ByteRange {
+  float min;
+  float max;
+  int32_t zero_point;
+};
+
 inline constexpr int kStripRows = 4;
+inline constexpr int kRoundedGroupSize = 32;
+
+// Neighbours in a row of A, as multiples of `scale` from -127 to 127. Of each eight, one word has
+// those at even places and the next the rest, as the halves of the bytes of 4-bit codes do.
+struct RoundedGroup {
+  uint32_t words[kRoundedGroupSize / 4];
+  float scale;
+  float sum;  // Of the multiples.
+};
 
 // Low-bit weights of as many columns as a vector has lanes. Each array is a list of such vectors.
 struct CodeStrip {
@@ -60,21 +77,30 @@ struct CodeMicrokernels {
   void (*multiply_rows)(const CodeStrip&, const float* const* a, int64_t depth, float* results);
 };
 
-// `least` is the least value of the bytes' type.
-struct IntegerMicrokernels {
-  int64_t lanes;
-  int64_t panel_width;  // Divides that of the float kernels.
+// One way to multiply, with its own layouts of A and B.
+struct IntegerTiles {
   int64_t group;
   // Makes whole groups of the bytes, each XORed with `flip`, and returns their sum.
   uint32_t (*pack_row)(const uint8_t* bytes, int64_t count, uint8_t flip, uint32_t* groups);
   // Makes a group of each column of `group` rows, whose bytes it XORs with `flip` and adds to
-  // `sums`.
-  void (*pack_columns)(const uint8_t* const* rows, int64_t columns, uint8_t flip, int8_t* groups,
+  // `sums`. Returns false if the tiles would not be exact with these weights.
+  bool (*pack_columns)(const uint8_t* const* rows, int64_t columns, uint8_t flip, int8_t* groups,
                        uint32_t* sums);
   void (*multiply[kTileRows][kMaxTileVectors])(const IntegerTile&);  // By rows - 1, vectors - 1.
-  void (*store_integers)(const ColumnTerms&, SumRow, int32_t* c);
-  void (*store_floats)(const ColumnTerms&, SumRow, const StoreRule&, float* c);  // Not its scale.
-  void (*store_bytes)(const ColumnTerms&, SumRow, int32_t zero_point, int32_t least, uint8_t* c);
+};
+
+// `least` is the least value of the bytes' type.
+struct IntegerMicrokernels {
+  int64_t lanes;
+  int64_t panel_width;  // Divides that of the float kernels.
+  uint32_t shift_of_a;  // The tiles multiply A less this.
+  // The faster first. The last takes any weights.
+  int64_t way_count;
+  IntegerTiles ways[2];
+  void (*store_integers)(const ColumnTerms&, const SumRow&, int32_t* c);
+  void (*store_floats)(const ColumnTerms&, const SumRow&, const StoreRule&,
+                       float* c);  // Not its scale.
+  void (*store_bytes)(const ColumnTerms&, const SumRow&, const ByteRange&, uint8_t* c);
 
   void (*widen_range)(const float* x, int64_t count, float& min, float& max);
   void (*quantize)(const float* x, int64_t count, float scale, int32_t zero_point, int32_t least,
@@ -83,6 +109,12 @@ struct IntegerMicrokernels {
                      int32_t least, float* y);
 
   CodeMicrokernels codes[3];  // For 2, 4 and 8 bits.
+  void (*round_groups)(const float* a, int64_t count, RoundedGroup* groups);
+  // As multiply_row and multiply_rows, for 4-bit codes in blocks of whole groups.
+  using MultiplyRounded = void (*)(const CodeStrip&, const RoundedGroup* const* a, int64_t groups,
+                                   float* results);
+  MultiplyRounded multiply_rounded_row;
+  MultiplyRounded multiply_rounded_rows;
 };
 
 const IntegerMicrokernels& IntegerMicrokernelsFor(Isa isa);
@@ -90,6 +122,7 @@ const IntegerMicrokernels& IntegerMicrokernelsFor(Isa isa);
 // Each exists only where it can be built.
 extern const IntegerMicrokernels kPortableIntegerMicrokernels;
 extern const IntegerMicrokernels kNeonIntegerMicrokernels;
+extern const IntegerMicrokernels kNeonDotIntegerMicrokernels;
 extern const IntegerMicrokernels kAvx2IntegerMicrokernels;
 extern const IntegerMicrokernels kVnniIntegerMicrokernels;
 

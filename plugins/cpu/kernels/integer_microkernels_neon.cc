@@ -22,6 +22,12 @@ struct Neon {
     const int32x4_t half = vmlal_lane_s16(vreinterpretq_s32_u32(sums), vget_low_s16(b), a, 0);
     return vreinterpretq_u32_s32(vmlal_high_lane_s16(half, b, a, 1));
   }
+  static Vec DotCodes(Vec codes, uint32_t word, Vec partial) {
+    return integer_microkernel::DotCodesInHalves<Neon, int16x8_t>(codes, word, partial);
+  }
+  static Vec SumOf(Vec partial) {
+    return vreinterpretq_u32_s32(vpaddlq_s16(vreinterpretq_s16_u32(partial)));
+  }
 };
 
 }  // namespace

@@ -23,8 +23,14 @@ struct Portable {
   }
   // One product of bytes fits in 16 bits, though the sum of two does not.
   static Vec DotAdd(Halves a, Halves b, Vec sums) {
-    const auto pairs = reinterpret_cast<Signed>(a * b);
-    return sums + reinterpret_cast<Vec>((pairs << 16 >> 16) + (pairs >> 16));
+    return sums + SumOf(reinterpret_cast<Vec>(a * b));
+  }
+  static Vec DotCodes(Vec codes, uint32_t word, Vec partial) {
+    return integer_microkernel::DotCodesInHalves<Portable, Halves>(codes, word, partial);
+  }
+  static Vec SumOf(Vec halves) {
+    const auto low = reinterpret_cast<Signed>(halves << 16) >> 16;
+    return reinterpret_cast<Vec>(low + (reinterpret_cast<Signed>(halves) >> 16));
   }
 };
 

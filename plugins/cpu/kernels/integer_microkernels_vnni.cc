@@ -20,6 +20,10 @@ struct Vnni {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
   }
+  static Vec DotCodes(Vec codes, uint32_t word, Vec partial) {
+    return DotAdd(reinterpret_cast<__m512i>(codes), SplatGroup(word), partial);
+  }
+  static Vec SumOf(Vec partial) { return partial; }
 };
 
 }  // namespace

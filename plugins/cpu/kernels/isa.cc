@@ -1,5 +1,7 @@
 #include "cpu/kernels/isa.h"
 
+#include <sys/auxv.h>
+
 #include <cstdlib>
 #include <string>
 
@@ -20,6 +22,13 @@ Result<Isa> ParseIsa(std::string_view name) {
   }
   return InvalidArgument("expected one of {}, found \"{}\"", known, name);
 }
+
+#ifdef __aarch64__
+bool HasDotProduct() {
+  static const bool kHas = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return kHas;
+}
+#endif
 
 }  // namespace
 
@@ -79,7 +88,7 @@ const IntegerMicrokernels& IntegerMicrokernelsFor(Isa isa) {
                                                   : kAvx2IntegerMicrokernels;
 #elif defined(__aarch64__)
     case Isa::kNeon:
-      return kNeonIntegerMicrokernels;
+      return HasDotProduct() ? kNeonDotIntegerMicrokernels : kNeonIntegerMicrokernels;
 #endif
     default:
       return kPortableIntegerMicrokernels;

@@ -27,13 +27,13 @@ class Strips {
   }
 
   // These count vectors.
-  int64_t offsets() const { return format_.has_zero_points ? format_.blocks() : 1; }
+  int64_t offsets() const { return format_.has_zero_points ? blocks_ : 1; }
   int64_t words() const { return CeilDiv(format_.depth * format_.bits, kWordBits); }
-  int64_t length() const { return format_.blocks() + offsets() + words(); }
+  int64_t length() const { return blocks_ + offsets() + words(); }
 
   CodeStrip At(const void* packed, int64_t column) const {
     const float* scales = static_cast<const float*>(packed) + column * length();
-    const float* first_offset = scales + format_.blocks() * lanes();
+    const float* first_offset = scales + blocks_ * lanes();
     const auto block_words = static_cast<uint64_t>(format_.block_size * format_.bits / kWordBits);
     return {.scales = scales,
             .offsets = first_offset,
@@ -45,23 +45,23 @@ class Strips {
  private:
   const IntegerMicrokernels& kernels_;
   const LowBitFormat& format_;
+  int64_t blocks_ = format_.blocks();
 };
 
-void MultiplyDirectly(const LowBitGemm& gemm, const Block& block) {
+// `length` is that of a row of `a`. The kernels are for one row, and for kStripRows.
+template <class T, class Kernel>
+void MultiplyDirectly(const LowBitGemm& gemm, const Block& block, const T* a, int64_t length,
+                      Kernel multiply_row, Kernel multiply_rows) {
   const Strips strips(gemm.isa, gemm.format);
   for (int64_t j = block.column_begin; j < block.column_end; j += strips.lanes()) {
     const CodeStrip strip = strips.At(gemm.packed_b, j);
     const int64_t columns = std::min(strips.lanes(), block.column_end - j);
     for (int64_t i = block.row_begin; i < block.row_end; i += kStripRows) {
       const int64_t rows = std::min<int64_t>(kStripRows, block.row_end - i);
-      const float* a[kStripRows];
-      for (int64_t r = 0; r < kStripRows; ++r) {
-        a[r] = gemm.a + (i + std::min(r, rows - 1)) * gemm.format.depth;
-      }
+      const T* starts[kStripRows];
+      for (int64_t r = 0; r < kStripRows; ++r) starts[r] = a + (i + std::min(r, rows - 1)) * length;
       float sums[kStripRows * kMaxLanes];
-      const auto multiply =
-          rows == 1 ? strips.kernels().multiply_row : strips.kernels().multiply_rows;
-      multiply(strip, a, gemm.format.depth, sums);
+      (rows == 1 ? multiply_row : multiply_rows)(strip, starts, length, sums);
       for (int64_t r = 0; r < rows; ++r) {
         float* c = gemm.c + (i + r) * gemm.format.columns + j;
         for (int64_t lane = 0; lane < columns; ++lane) {
@@ -134,15 +134,33 @@ void PackLowBits(Isa isa, const LowBitFormat& format, const LowBitMatrix& b, voi
   }
 }
 
+int64_t RoundedRowSize(const LowBitFormat& format) {
+  const bool fits = format.bits == 4 && format.block_size >= kRoundedGroupSize &&
+                    format.depth % kRoundedGroupSize == 0;
+  return fits ? format.depth / kRoundedGroupSize * int64_t{sizeof(RoundedGroup)} : 0;
+}
+
+void RoundRow(Isa isa, const LowBitFormat& format, const float* row, void* rounded) {
+  IntegerMicrokernelsFor(isa).round_groups(row, format.depth / kRoundedGroupSize,
+                                           static_cast<RoundedGroup*>(rounded));
+}
+
 int64_t LowBitScratchSize(Isa isa, int64_t rows) {
   return rows > kMostDirectRows ? kSliceDepth * PanelWidth(isa) : 0;
 }
 
 void Multiply(const LowBitGemm& gemm, const Block& block, float* scratch) {
-  if (gemm.rows > kMostDirectRows) {
+  const int64_t depth = gemm.format.depth;
+  if (gemm.rounded_a != nullptr) {
+    const IntegerMicrokernels& kernels = IntegerMicrokernelsFor(gemm.isa);
+    MultiplyDirectly(gemm, block, static_cast<const RoundedGroup*>(gemm.rounded_a),
+                     depth / kRoundedGroupSize, kernels.multiply_rounded_row,
+                     kernels.multiply_rounded_rows);
+  } else if (gemm.rows > kMostDirectRows) {
     MultiplyByPanels(gemm, block, scratch);
   } else {
-    MultiplyDirectly(gemm, block);
+    const CodeMicrokernels& kernels = Strips(gemm.isa, gemm.format).kernels();
+    MultiplyDirectly(gemm, block, gemm.a, depth, kernels.multiply_row, kernels.multiply_rows);
   }
 }
 

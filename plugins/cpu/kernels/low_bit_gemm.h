@@ -39,7 +39,13 @@ struct LowBitGemm {
   const void* packed_b;
   const float* bias;  // A row, or null.
   float* c;
+  const void* rounded_a = nullptr;  // If it is there, the product is of integers, and approximate.
 };
+
+// The bytes of a row of A once it is rounded to 8 bits, or zero if there is no kernel for that.
+int64_t RoundedRowSize(const LowBitFormat& format);
+// Each 32 elements share a scale.
+void RoundRow(Isa isa, const LowBitFormat& format, const float* row, void* rounded);
 
 // The floats of scratch that Multiply needs for a product of so many rows.
 int64_t LowBitScratchSize(Isa isa, int64_t rows);

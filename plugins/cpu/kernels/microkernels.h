@@ -58,6 +58,43 @@ struct PixelRun {
   StoreRule store;
 };
 
+// Winograd's convolution makes a tile of the output from a patch of the input, with one product at
+// each of 6 x 6 points. These, their negatives and infinity lose less precision than whole numbers
+// would.
+inline constexpr int kTileSide = 4;
+inline constexpr int kPatchSide = 6;
+inline constexpr float kWinogradPoints[] = {0, 0.625F, 1.5F};
+
+// Evaluates filters at two lines of the points. Each array has `count` elements, in whole vectors.
+struct FilterTransform {
+  const float* weights;  // Of the first cell.
+  int64_t cell_stride;
+  int64_t count;
+  float point;  // Of the first line. The second has its negative, or infinity after 0.
+  float* output;
+  int64_t stride;  // From one point's output to the next.
+};
+
+struct PatchTransform {
+  const float* const* pixels;
+  int64_t channels;  // A vector's at least.
+  float* output;
+  int64_t stride;
+};
+
+struct SumTransform {
+  const float* sums;  // Whole vectors.
+  int64_t stride;
+  int64_t channels;
+  float* output;
+  int64_t pixel_stride;
+  int64_t line_pixels;
+  int64_t height;  // Of the part of the tile that is written.
+  int64_t width;
+  StoreRule store;
+};
+
+inline constexpr int kMaxLanes = 16;
 inline constexpr int kTileRows = 6;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kLineBytes = 64;
@@ -70,6 +107,9 @@ struct Microkernels {
   void (*weighted_sum)(const PixelRun&);
   void (*sum)(const PixelRun&);
   void (*max)(const PixelRun&);
+  void (*transform_filters)(const FilterTransform&);
+  bool (*transform_patch)(const PatchTransform&);  // False if a square is not finite.
+  void (*transform_sums)(const SumTransform&);
 };
 
 const Microkernels& MicrokernelsFor(Isa isa);

@@ -2,6 +2,8 @@
 #include "cpu/kernels/convolution.h"
 #include "cpu/ops/families.h"
 #include "cpu/ops/fused_products.h"
+#include "cpu/ops/packing.h"
+#include "cpu/ops/quantized_conv.h"
 #include "cpu/ops/scratch.h"
 #include "cpu/ops/windows.h"
 #include "kit/fused_conv.h"
@@ -59,6 +61,7 @@ Status LowerConv(Lowering& op) {
 class FusedConv {
  public:
   static Status Lower(Lowering& op, Isa isa) {
+    if (op.input(0)->type != ElementType::kFloat32) return LowerQuantizedConv(op, isa);
     FusedConv conv;
     conv.isa_ = isa;
     TENON_TRY(conv.attributes_, ConvAttributes::Parse(op.attributes()));
@@ -107,8 +110,19 @@ class FusedConv {
   Status PackAtLoad(Lowering& op) {
     const kit::Value* scales = op.input(kFilterScalesInput);
     const auto fill = [&](std::span<const Tensor> sources, void* packed) {
-      PackFilters(isa_, filters_, sources[0].data<float>(), sources[1].data<float>(),
-                  static_cast<float*>(packed));
+      const int64_t depth = filters_.depth();
+      const auto pack = [&](const Filters& some, int64_t first) {
+        PackFilters(isa_, some, sources[0].data<float>() + first * depth,
+                    sources[1] ? sources[1].data<float>() + first : nullptr,
+                    static_cast<float*>(packed) + first * depth);
+      };
+      if (filters_.groups > 1) {
+        pack(filters_, 0);
+        return Status();
+      }
+      return PackByColumns(
+          op.builder(), isa_, depth, filters_.outputs,
+          [&](int64_t j, int64_t count) { pack({1, count, filters_.inputs, filters_.cells}, j); });
     };
     TENON_TRY(const void* packed,
               op.builder().Pack({op.input(1)->id, scales != nullptr ? scales->id : kNoValue},

@@ -19,10 +19,10 @@ using kit::ExpectCount;
 // cut only when there are fewer panels than threads.
 class PanelGrid {
  public:
-  PanelGrid(Isa isa, const kit::MatrixSizes& sizes, int64_t threads)
+  PanelGrid(Isa isa, const kit::MatrixSizes& sizes, int64_t threads, int64_t panels_in_block = 1)
       : rows_(sizes.rows),
         columns_(sizes.columns),
-        width_(PanelWidth(isa)),
+        width_(PanelWidth(isa) * panels_in_block),
         panels_(CeilDiv(columns_, width_)),
         shares_(std::clamp<int64_t>(threads / panels_, 1, rows_)),
         is_worth_threads_(BlockGrid(isa, rows_, columns_, sizes.depth, threads).size() > 1) {}
@@ -99,6 +99,9 @@ class MatMulNBits {
     TENON_TRY(product.format_, kit::ParseMatMulNBits(op.node()));
     if (!op.builder().optimize() || !product.CanPack(op)) return op.Emit(product);
     TENON_CHECK(product.PackAtLoad(op));
+    constexpr int64_t kInt8Level = 4;  // The model lets A be rounded to 8 bits.
+    TENON_TRY(const int64_t level, op.attributes().Int("accuracy_level", 0));
+    if (level == kInt8Level) product.rounded_row_size_ = RoundedRowSize(product.format_);
     return op.Emit(product, {.omit = {kCodes, kScales, kZeroPoints, kGroups}});
   }
 
@@ -172,20 +175,39 @@ class MatMulNBits {
   }
 
   Task PackedTask(PrepareContext& context, const kit::MatrixSizes& sizes) const {
-    const PanelGrid grid(isa_, sizes, context.thread_count());
-    const ScratchLayout scratch(context, 0, LowBitScratchSize(isa_, sizes.rows) * sizeof(float));
-    return [=, this](RunContext& run) {
-      const LowBitGemm gemm{isa_,
-                            format_,
-                            sizes.rows,
-                            run.input(0).data<float>(),
-                            packed_,
-                            run.input(kBias).data<float>(),
-                            run.output(0).data<float>()};
+    // For a single row, one panel is too little work to hand out.
+    const int64_t threads = context.thread_count();
+    const int64_t panels = sizes.columns / PanelWidth(isa_);
+    const PanelGrid grid(isa_, sizes, threads, std::max<int64_t>(panels / threads / 8, 1));
+    const ScratchLayout scratch(context, sizes.rows * rounded_row_size_,
+                                LowBitScratchSize(isa_, sizes.rows) * sizeof(float));
+    return [=, this](RunContext& run) -> Status {
+      LowBitGemm gemm{isa_,
+                      format_,
+                      sizes.rows,
+                      run.input(0).data<float>(),
+                      packed_,
+                      run.input(kBias).data<float>(),
+                      run.output(0).data<float>()};
+      if (rounded_row_size_ > 0) {
+        TENON_CHECK(RoundRows(run, sizes.rows));
+        gemm.rounded_a = run.scratch();
+      }
       return grid.ForEach(run, [&](const Block& block, int64_t worker) {
         Multiply(gemm, block, static_cast<float*>(scratch.OfWorker(run, worker)));
       });
     };
+  }
+
+  Status RoundRows(const RunContext& run, int64_t rows) const {
+    constexpr int64_t kElementsWorthAThread = 1 << 13;
+    const int64_t grain = CeilDiv(kElementsWorthAThread, format_.depth);
+    return run.pool().ForRanges(rows, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        RoundRow(isa_, format_, run.input(0).data<float>() + i * format_.depth,
+                 run.scratch<char>() + i * rounded_row_size_);
+      }
+    });
   }
 
   Status RunPlainly(const RunContext& run, const DecodedProduct& product, int64_t depth) const {
@@ -209,6 +231,7 @@ class MatMulNBits {
   Isa isa_ = Isa::kPortable;
   LowBitFormat format_{};
   const void* packed_ = nullptr;
+  int64_t rounded_row_size_ = 0;  // Unless it is zero, A is rounded.
 };
 
 // What the codes of bitsandbytes stand for, by quant_type: FP4, then NF4.

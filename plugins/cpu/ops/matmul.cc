@@ -8,6 +8,7 @@
 #include "cpu/kernels/transpose.h"
 #include "cpu/ops/families.h"
 #include "cpu/ops/fused_products.h"
+#include "cpu/ops/packing.h"
 #include "cpu/ops/scratch.h"
 #include "kit/products.h"
 
@@ -170,12 +171,16 @@ class FloatProduct {
     const int64_t columns = shape[shape.size() - (attributes_.transpose_b ? 2 : 1)];
     const int64_t matrices = ElementCount(shape) / (depth * columns);
     const int64_t size = PackedSize(isa_, depth, columns);
-    const auto fill = [&](std::span<const Tensor> sources, void* packed) {
+    const auto fill = [&](std::span<const Tensor> sources, void* packed) -> Status {
       for (int64_t i = 0; i < matrices; ++i) {
         const float* matrix = sources[0].data<float>() + i * depth * columns;
-        PackPanels(isa_, depth, columns, MatrixB(matrix, depth, columns),
-                   static_cast<float*>(packed) + i * size);
+        TENON_CHECK(PackByColumns(builder, isa_, depth, columns, [&](int64_t j, int64_t count) {
+          StridedMatrix part = MatrixB(matrix, depth, columns);
+          part.data += j * part.column_stride;
+          PackPanels(isa_, depth, count, part, static_cast<float*>(packed) + i * size + j * depth);
+        }));
       }
+      return {};
     };
     const std::string key =
         Format("panels {}{}", NameOf(isa_), attributes_.transpose_b ? " transposed" : "");

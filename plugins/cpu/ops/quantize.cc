@@ -277,6 +277,33 @@ Status LowerDynamicQuantize(Lowering& op, Isa isa) {
 
 }  // namespace
 
+std::optional<ByteQuantization> ConstantQuantizationOf(const kit::Graph& graph,
+                                                       const kit::Node& node) {
+  const bool quantizes = node.op == "QuantizeLinear";
+  if (!quantizes && node.op != "DequantizeLinear") return std::nullopt;
+  const ElementType floats = (quantizes ? node.input(0) : node.output(0))->type;
+  const ElementType bytes = (quantizes ? node.output(0) : node.input(0))->type;
+  if (floats != kFloat32 || node.input(1)->type != kFloat32 || !kBytes.Has(bytes)) {
+    return std::nullopt;
+  }
+  for (const char* name : {"precision", "block_size"}) {
+    const Result<int64_t> setting = node.attributes().Int(name, 0);
+    if (!setting.ok() || *setting != 0) return std::nullopt;
+  }
+  for (const kit::Value* parameter : node.inputs().subspan(1)) {
+    if (parameter == nullptr) continue;
+    const bool is_one = parameter->HasRank(0) || parameter->shape == Shape{1};
+    if (!parameter->is_constant || !is_one) return std::nullopt;
+  }
+  const auto scale = static_cast<float>(graph.ScalarOf(node.input(1)).value_or(0));
+  if (!std::isfinite(scale) || scale <= 0) return std::nullopt;
+  if (node.input(2) == nullptr) return ByteQuantization{{scale, 0}, bytes == kInt8};
+  const Result<Tensor> zero = graph.ReadConstant(*node.input(2));
+  if (!zero.ok() || zero->type() != bytes) return std::nullopt;
+  const int32_t point = bytes == kInt8 ? int32_t{*zero->data<int8_t>()} : *zero->data<uint8_t>();
+  return ByteQuantization{{scale, point}, bytes == kInt8};
+}
+
 Result<kit::Value*> DequantizeConstant(kit::Graph& graph, const kit::Node& node, Isa isa) {
   TENON_TRY(const auto map, LinearMap<Dequantize>::Parse(node, isa));
   Tensor inputs[3];

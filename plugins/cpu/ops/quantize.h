@@ -1,7 +1,7 @@
-// The forms that the passes give a DequantizeLinear of constants.
+// What the passes need of QuantizeLinear and DequantizeLinear.
 #pragma once
 
-#include "cpu/kernels/isa.h"
+#include "cpu/kernels/quantize.h"
 #include "kit/graph.h"
 
 namespace tenon::cpu {
@@ -10,6 +10,16 @@ namespace tenon::cpu {
 // that one's attributes. Its inputs are x, of 8 bits at most, the indices, the scale and the zero
 // point.
 inline constexpr const char* kGatherDequantized = "GatherDequantized";
+
+struct ByteQuantization {
+  Quantization quantization;
+  bool is_signed;
+};
+
+// Empty unless `node` is either operator, between float32 and bytes, with one constant scale that
+// is positive and finite, and one constant zero point.
+std::optional<ByteQuantization> ConstantQuantizationOf(const kit::Graph& graph,
+                                                       const kit::Node& node);
 
 // The output of `node`, a DequantizeLinear whose inputs are all constant.
 Result<kit::Value*> DequantizeConstant(kit::Graph& graph, const kit::Node& node, Isa isa);

@@ -52,6 +52,16 @@ def _same(g, flaw, x):
 # ---- Activations ----
 
 
+def _became(op, g, flaw, inner, last):
+    """As `joined`. A step that only chains the nodes names each of them, and does not count."""
+    _, is_joined = joined(g, flaw, inner, last)
+
+    def stands_for_more(step):
+        return op in step.name.split("+") and step.name.count("+") + 1 < len(step.nodes)
+
+    return last, lambda steps: is_joined(filter(stands_for_more, steps))
+
+
 def _gated(g, x, curve):
     return _product(g, x, curve + 1, 0.5) if g.chance(0.7) else x * (_scaled(g, curve, 0.5) + 0.5)
 
@@ -60,7 +70,7 @@ def _gated(g, x, curve):
 def gelu(g, flaw):
     x = _source(g)
     curve = g.op("Erf", _scaled(g, x, math.sqrt(0.5), flaw))
-    return joined(g, flaw, curve, _gated(g, _same(g, flaw, x), curve))
+    return _became("Gelu", g, flaw, curve, _gated(g, _same(g, flaw, x), curve))
 
 
 @motif("wrong number", "number is an input", "a square for the cube", "two sources", LEAK)
@@ -75,7 +85,7 @@ def tanh_gelu(g, flaw):
     else:
         argument = _product(g, x, _scaled(g, _square(g, x), inner, flaw) + 1, outer)
     curve = g.op("Tanh", argument)
-    return joined(g, flaw, curve, _gated(g, _same(g, flaw, x), curve))
+    return _became("Gelu", g, flaw, curve, _gated(g, _same(g, flaw, x), curve))
 
 
 @motif("number is an input", "number is a vector", "number adds axes", "two sources", LEAK)
@@ -83,14 +93,14 @@ def swish(g, flaw):
     x = _source(g)
     is_scaled = flaw in FLAWS_OF_NUMBERS or g.chance()
     gate = g.op("Sigmoid", x * _number(g, flaw, 1.702, x) if is_scaled else x)
-    return joined(g, flaw, gate, _same(g, flaw, x) * gate)
+    return _became("Swish", g, flaw, gate, _same(g, flaw, x) * gate)
 
 
 @motif("another curve", "two sources", LEAK)
 def mish(g, flaw):
     x = _source(g)
     gate = g.op("Tanh", g.op("Softsign" if flaw == "another curve" else "Softplus", x))
-    return joined(g, flaw, gate, _same(g, flaw, x) * gate)
+    return _became("Mish", g, flaw, gate, _same(g, flaw, x) * gate)
 
 
 def _relu6(g, flaw, x):
@@ -102,7 +112,7 @@ def _relu6(g, flaw, x):
 @motif(*FLAWS_OF_NUMBERS, "wrong bound", LEAK)
 def hard_sigmoid(g, flaw):
     clipped = _relu6(g, flaw, _source(g))
-    return joined(g, flaw, clipped, _scaled(g, clipped, 1 / 6))
+    return _became("HardSigmoid", g, flaw, clipped, _scaled(g, clipped, 1 / 6))
 
 
 @motif("wrong number", "wrong bound", "two sources", LEAK)
@@ -110,9 +120,9 @@ def hard_swish(g, flaw):
     x = _source(g)
     if flaw in ("wrong number", "wrong bound") or g.chance():
         gate = _relu6(g, flaw, x)
-        return joined(g, flaw, gate, _scaled(g, _same(g, flaw, x) * gate, 1 / 6))
+        return _became("HardSwish", g, flaw, gate, _scaled(g, _same(g, flaw, x) * gate, 1 / 6))
     gate = g.op("HardSigmoid", x, **g.some(alpha=0.3, beta=0.25))
-    return joined(g, flaw, gate, _same(g, flaw, x) * gate)
+    return _became("HardSwish", g, flaw, gate, _same(g, flaw, x) * gate)
 
 
 # ---- LayerNorm ----

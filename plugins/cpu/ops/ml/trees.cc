@@ -91,7 +91,7 @@ class Evaluator {
   }
 
  private:
-  static constexpr size_t kLanes = 8;
+  static constexpr size_t kLanes = 16;
   template <class U>
   using Lanes = std::array<U, kLanes>;
   static constexpr double kNoWeight = std::numeric_limits<double>::quiet_NaN();
@@ -151,7 +151,7 @@ class Evaluator {
     const Node* const nodes = nodes_.data();
     for (NodeIndex lowest = std::ranges::min(at); lowest < first_leaf_;) {
       lowest = first_leaf_;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (size_t lane = 0; lane < kLanes; ++lane) {
         const Node& node = nodes[at[lane]];
         const T x = features[starts[lane] + node.feature];

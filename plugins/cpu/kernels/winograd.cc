@@ -1,0 +1,259 @@
+#include "cpu/kernels/winograd.h"
+
+#include <bit>
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t kPoints = int64_t{kPatchSide} * kPatchSide;
+constexpr int64_t kPointsAtOnce = int64_t{2} * kPatchSide;
+constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
+// Filters are transformed anew for each part, whose patches should stay in the second-level cache.
+constexpr int64_t kMostTiles = 66;
+constexpr int64_t kSliceFloats = 2048;  // Of a panel of filters, at one point.
+
+int64_t TileCount(const ImageWindow& window) {
+  return window.batch * CeilDiv(window.axes[1].output, kTileSide) *
+         CeilDiv(window.axes[2].output, kTileSide);
+}
+
+// An odd number of cache lines, so that arrays which lie so far apart do not evict each other.
+int64_t Staggered(int64_t floats) { return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats; }
+
+// Where things lie in a thread's scratch, in floats. Each array has a matrix for each point.
+struct Layout {
+  Layout(int64_t tiles, int64_t inputs, int64_t panel_width)
+      : patch_stride(Staggered(tiles * inputs)),
+        sum_stride(Staggered(tiles * panel_width)),
+        filter_stride(Staggered(std::min(inputs * panel_width, kSliceFloats))),
+        sums(kPoints * patch_stride),
+        filters(sums + kPoints * sum_stride),
+        zeros(filters + kPointsAtOnce * filter_stride),
+        size(zeros + inputs) {}
+
+  int64_t patch_stride;
+  int64_t sum_stride;
+  int64_t filter_stride;  // These are for kPointsAtOnce.
+  int64_t sums;
+  int64_t filters;
+  int64_t zeros;
+  int64_t size;
+};
+
+}  // namespace
+
+class Winograd::Worker {
+ public:
+  Worker(const Winograd& conv, const ConvolutionOperands& operands, const Block& part,
+         float* scratch)
+      : conv_(conv),
+        kernels_(MicrokernelsFor(conv.isa_)),
+        operands_(operands),
+        count_(part.row_end - part.row_begin),
+        inputs_(conv.filters_.inputs),
+        layout_(count_, inputs_, kernels_.panel_width),
+        scratch_(scratch) {
+    for (int64_t i = 0; i < count_; ++i) {
+      tiles_[i] = conv.TileAt(part.row_begin + i);
+      patches_[i] = scratch + i * inputs_;
+    }
+  }
+
+  bool TransformPatches() const {
+    const auto& [depth, height, width] = conv_.window_.axes;
+    float* const zeros = scratch_ + layout_.zeros;
+    std::fill_n(zeros, inputs_, 0.0F);
+    for (int64_t i = 0; i < count_; ++i) {
+      const Tile& tile = tiles_[i];
+      const float* pixels[kPatchSide][kPatchSide];
+      for (int64_t down = 0; down < kPatchSide; ++down) {
+        const int64_t y = tile.y + down - height.pad_begin;
+        const int64_t line = (tile.image * height.input + y) * width.input;
+        for (int64_t across = 0; across < kPatchSide; ++across) {
+          const int64_t x = tile.x + across - width.pad_begin;
+          const bool is_inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
+          pixels[down][across] = is_inside ? operands_.input + (line + x) * inputs_ : zeros;
+        }
+      }
+      const PatchTransform job{pixels[0], inputs_, scratch_ + i * inputs_, layout_.patch_stride};
+      if (!kernels_.transform_patch(job)) return false;
+    }
+    return true;
+  }
+
+  // Sums the products at each point, for the panel of filters that starts at `column`.
+  void Multiply(int64_t column, int64_t columns) const {
+    const int64_t width = RoundUp(columns, kernels_.lanes);
+    const int64_t cell_stride = inputs_ * width;
+    const float* const panel = operands_.packed_filters + column * conv_.filters_.depth();
+    const int64_t groups = CeilDiv(count_, kTileRows);
+    // Meanwhile the next panel comes from memory.
+    GemmTile tile{.segments = 1,
+                  .c_stride = width,
+                  .columns = width,
+                  .store = {.scale = 1},
+                  .prefetch = reinterpret_cast<uintptr_t>(panel + 9 * cell_stride),
+                  .prefetch_step = static_cast<uintptr_t>(CeilDiv(width, groups))};
+    const int64_t slices = CeilDiv(inputs_ * kernels_.panel_width, kSliceFloats);
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const int64_t begin = ShareStart(inputs_, slices, slice);
+      tile.segment_depth = ShareStart(inputs_, slices, slice + 1) - begin;
+      for (int64_t pair = 0; pair < kPatchSide / 2; ++pair) {
+        float* const filters = scratch_ + layout_.filters;
+        kernels_.transform_filters({.weights = panel + begin * width,
+                                    .cell_stride = cell_stride,
+                                    .count = tile.segment_depth * width,
+                                    .point = kWinogradPoints[pair],
+                                    .output = filters,
+                                    .stride = layout_.filter_stride});
+        for (int64_t x = 0; x < kPointsAtOnce; ++x) {
+          // The line of 0 is the first, and that of infinity the last.
+          const int64_t point = pair == 0 && x >= kPatchSide
+                                    ? kPoints - kPointsAtOnce + x
+                                    : std::max<int64_t>(2 * pair - 1, 0) * kPatchSide + x;
+          tile.a = patches_;
+          tile.a_offset = point * layout_.patch_stride + begin;
+          tile.b = filters + x * layout_.filter_stride;
+          tile.c = scratch_ + layout_.sums + point * layout_.sum_stride;
+          MultiplyRows(tile, groups, slice > 0);
+        }
+      }
+    }
+  }
+
+  void Store(int64_t column, int64_t columns) const {
+    const int64_t stride = conv_.filters_.outputs;
+    const int64_t line_pixels = conv_.window_.axes[2].output;
+    const int64_t width = RoundUp(columns, kernels_.lanes);
+    for (int64_t i = 0; i < count_; ++i) {
+      const Tile& tile = tiles_[i];
+      kernels_.transform_sums(
+          {.sums = scratch_ + layout_.sums + i * width,
+           .stride = layout_.sum_stride,
+           .channels = columns,
+           .output = operands_.output + tile.first_pixel * stride + column,
+           .pixel_stride = stride,
+           .line_pixels = line_pixels,
+           .height = tile.height,
+           .width = tile.width,
+           .store = operands_.epilogue.From(tile.first_pixel, column, stride).InRegisters()});
+    }
+  }
+
+ private:
+  // In groups of nearly equal height.
+  void MultiplyRows(GemmTile& tile, int64_t groups, bool adds) const {
+    const int64_t vectors = tile.columns >> std::countr_zero(static_cast<uint64_t>(kernels_.lanes));
+    for (int64_t i = 0; i < groups; ++i) {
+      const int64_t height = low_height_ + (i < high_groups_ ? 1 : 0);
+      tile.store.addend = adds ? tile.c : nullptr;
+      kernels_.gemm[height - 1][vectors - 1](tile);
+      tile.a += height;
+      tile.c += height * tile.c_stride;
+      tile.prefetch += tile.segment_depth * tile.prefetch_step;
+    }
+  }
+
+  const Winograd& conv_;
+  const Microkernels& kernels_;
+  const ConvolutionOperands& operands_;
+  const int64_t count_;  // Of tiles.
+  const int64_t low_height_ = count_ / CeilDiv(count_, kTileRows);
+  const int64_t high_groups_ = count_ % CeilDiv(count_, kTileRows);
+  const int64_t inputs_;
+  const Layout layout_;
+  float* const scratch_;
+  Tile tiles_[kMostTiles];
+  const float* patches_[kMostTiles];  // At the first point.
+};
+
+bool Winograd::Pays(Isa isa, const Filters& filters, const ImageWindow& window) {
+  const auto& [depth, height, width] = window.axes;
+  const auto is_dense = [](const kit::WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  const bool is_flat = depth.input == 1 && depth.output == 1 && depth.kernel == 1;
+  if (!is_flat || depth.pad_begin > 0 || !is_dense(height) || !is_dense(width)) return false;
+  if (filters.groups > 1 || filters.inputs < kMaxLanes) return false;
+
+  // In multiply-adds of vectors, for each input channel and each vector of filters.
+  constexpr double kFilterCost = 100;
+  constexpr double kPatchCost = 300;
+  constexpr double kSumCost = 300;
+  constexpr double kProductCost = 1.2 * kPoints;
+  const int64_t tiles = TileCount(window);
+  const auto outputs = static_cast<double>(PackedSize(isa, 1, filters.outputs));
+  const double per_tile =
+      kProductCost + kPatchCost / outputs + kSumCost / static_cast<double>(filters.inputs);
+  const double cost = static_cast<double>(std::max<int64_t>(tiles, kTileSide)) * per_tile +
+                      static_cast<double>(CeilDiv(tiles, kMostTiles)) * kFilterCost;
+  return cost < 0.9 * static_cast<double>(window.pixels() * filters.cells);
+}
+
+Winograd::Winograd(Isa isa, const Filters& filters, const ImageWindow& window, int64_t threads)
+    : isa_(isa),
+      filters_(filters),
+      window_(window),
+      tile_count_(TileCount(window)),
+      tile_parts_(CeilDiv(tile_count_, kMostTiles)) {
+  // Parts with the same tiles repeat the patches' transform, and with the same filters, theirs.
+  if (tile_parts_ >= threads) {
+    tile_parts_ = RoundUp(tile_parts_, threads);
+  } else {
+    const int64_t panels = CeilDiv(filters.outputs, PanelWidth(isa));
+    column_parts_ = std::min(threads / tile_parts_, panels);
+    tile_parts_ = std::clamp(CeilDiv(tile_count_, kTileRows), tile_parts_, threads / column_parts_);
+  }
+}
+
+size_t Winograd::ScratchSize() const {
+  const Layout layout(CeilDiv(tile_count_, tile_parts_), filters_.inputs, PanelWidth(isa_));
+  return layout.size * sizeof(float);
+}
+
+Winograd::Tile Winograd::TileAt(int64_t index) const {
+  const int64_t height = window_.axes[1].output;
+  const int64_t width = window_.axes[2].output;
+  const int64_t across = CeilDiv(width, kTileSide);
+  const int64_t down = CeilDiv(height, kTileSide);
+  const int64_t image = index / across / down;
+  const int64_t y = index / across % down * kTileSide;
+  const int64_t x = index % across * kTileSide;
+  return {image,
+          y,
+          x,
+          std::min<int64_t>(kTileSide, height - y),
+          std::min<int64_t>(kTileSide, width - x),
+          (image * height + y) * width + x};
+}
+
+Block Winograd::PartAt(int64_t index) const {
+  const int64_t i = index / column_parts_;
+  const int64_t j = index % column_parts_;
+  const int64_t width = PanelWidth(isa_);
+  const int64_t panels = CeilDiv(filters_.outputs, width);
+  return {ShareStart(tile_count_, tile_parts_, i), ShareStart(tile_count_, tile_parts_, i + 1),
+          ShareStart(panels, column_parts_, j) * width,
+          std::min(filters_.outputs, ShareStart(panels, column_parts_, j + 1) * width)};
+}
+
+bool Winograd::Run(const ConvolutionOperands& operands, int64_t part, float* scratch) const {
+  const Block block = PartAt(part);
+  const Worker worker(*this, operands, block, scratch);
+  if (!worker.TransformPatches()) return false;
+  for (int64_t j = block.column_begin; j < block.column_end; j += PanelWidth(isa_)) {
+    const int64_t columns = std::min(PanelWidth(isa_), block.column_end - j);
+    worker.Multiply(j, columns);
+    worker.Store(j, columns);
+  }
+  if (operands.epilogue.finish.call == nullptr) return true;
+  ForEachBlock(part, [&](const Block& pixels) {
+    operands.epilogue.finish(
+        operands.output + pixels.row_begin * filters_.outputs + pixels.column_begin,
+        pixels.row_end - pixels.row_begin, pixels.column_end - pixels.column_begin,
+        filters_.outputs);
+  });
+  return true;
+}
+
+}  // namespace tenon::cpu
