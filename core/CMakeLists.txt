@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(memory)
 add_subdirectory(graph)
+add_subdirectory(cache)
 add_subdirectory(host)
 add_subdirectory(session)

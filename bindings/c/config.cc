@@ -99,6 +99,26 @@ void UseSharedAllocators(const OrtEnv& env, core::Execution& execution) {
   }
 }
 
+// An entry of the program's goes before the environment's variable.
+Status ResolveCache(Config& config, core::SessionOptions& resolved) {
+  const auto setting = [&](const char* key, const char* variable) {
+    const char* const inherited = secure_getenv(variable);
+    const bool inherits = inherited != nullptr && !config.unread().contains(key);
+    return inherits ? std::pair(variable, std::string(inherited))
+                    : std::pair(key, config.Text(key));
+  };
+  resolved.cache_folder = setting("tenon.cache", "TENON_CACHE").second;
+  const auto [source, text] = setting("tenon.cache_limit", "TENON_CACHE_LIMIT");
+  if (text.empty()) return {};
+  uint32_t mebibytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    return InvalidArgument("{}: expected a whole number of MiB, found \"{}\"", source, text);
+  }
+  resolved.cache_limit = uint64_t{mebibytes} << 20;
+  return {};
+}
+
 Status ResolveSaving(Config& config, std::optional<core::ModelDestination>& destination) {
   const std::string format = config.Text("session.save_model_format");
   const std::string file = config.Text("session.optimized_model_external_initializers_file_name");
@@ -129,6 +149,7 @@ Result<core::SessionOptions> ResolveOptions(const OrtEnv& env, const OrtSessionO
   core::SessionOptions resolved = options.core;
   resolved.allow_newer_opsets = !config.Flag("session.allow_released_opsets_only", true);
   TENON_CHECK(ResolveProviders(config, resolved));
+  TENON_CHECK(ResolveCache(config, resolved));
   TENON_CHECK(ResolveSaving(config, resolved.simplified_model));
   TENON_CHECK(ResolveThreads(env, options, config, resolved.execution));
   if (config.Flag("session.use_env_allocators", false))

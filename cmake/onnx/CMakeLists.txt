@@ -1,11 +1,15 @@
 # Defines tenon_onnx: ONNX's protobuf messages and operator schemas.
 # Without an installed ONNX that is new enough, the sources in the onnx Python package are compiled.
 
+include(SchemaList.cmake)
 find_package(Protobuf REQUIRED)
 find_package(ONNX 1.22 QUIET CONFIG)
 if(ONNX_FOUND)
   add_library(tenon_onnx INTERFACE)
   target_link_libraries(tenon_onnx INTERFACE ONNX::onnx ONNX::onnx_proto)
+  target_include_directories(tenon_onnx SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/onnx)
+  get_target_property(onnx_folders ONNX::onnx INTERFACE_INCLUDE_DIRECTORIES)
+  tenon_list_onnx_schemas(${onnx_folders})
   return()
 endif()
 
@@ -32,6 +36,8 @@ if(${onnx_root}/onnx/onnx-ml.proto IS_NEWER_THAN ${onnx_generated}/onnx/onnx-ml.
     WORKING_DIRECTORY ${onnx_root}
     COMMAND_ERROR_IS_FATAL ANY)
 endif()
+
+tenon_list_onnx_schemas(${onnx_root})
 
 file(GLOB_RECURSE onnx_sources ${onnx_root}/onnx/defs/*.cc)
 add_library(tenon_onnx STATIC

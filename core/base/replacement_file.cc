@@ -59,6 +59,10 @@ Status ReplacementFile::Commit() {
   return {};
 }
 
+bool ReplacementFile::CommitIfAbsent() const {
+  return link(draft_path_.c_str(), path_.c_str()) == 0;
+}
+
 Status ReplacementFile::Failure() const {
   const int error = errno;
   return Fail(error == ENOENT ? ErrorCode::kNoSuchFile : ErrorCode::kFailed,

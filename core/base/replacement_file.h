@@ -19,6 +19,9 @@ class ReplacementFile {
   uint64_t size() const { return size_; }
   Status Append(std::string_view bytes);
   Status Commit();
+  // Says whether the path was free, and is now the file's. It does not wait for the disk, so after
+  // a power cut the content may be wrong.
+  bool CommitIfAbsent() const;
 
  private:
   ReplacementFile() = default;

@@ -26,6 +26,7 @@ add_library(tenon_core_graph STATIC
   rules/network.cc
   save.cc
   schema.cc
+  schema_index.cc
   shape_values.cc
   simplify.cc
   subgraph.cc)

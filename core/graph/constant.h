@@ -11,6 +11,7 @@
 namespace tenon::core {
 
 class ByteSource;
+class ThreadPool;
 
 // A tensor of up to this many bytes is kept in memory, and written inline when it is exported.
 inline constexpr size_t kSmallConstantBytes = 1024;
@@ -38,7 +39,9 @@ class Constant {
   // The tensor, which must not be written. A range is read anew into memory of its own by each
   // call, so that a weight which has been packed takes no room here. A range of ModelSource::bytes
   // may be loaded only while those bytes live.
-  Result<Value> Load() const;
+  Result<Value> Load(ThreadPool* pool = nullptr) const;
+  // A part of its bytes, unless it is in memory.
+  Status ReadRange(size_t begin, size_t length, void* destination) const;
 
  private:
   ElementType type_;
@@ -47,5 +50,9 @@ class Constant {
   std::shared_ptr<const ByteSource> source_;
   uint64_t offset_ = 0;
 };
+
+// None stands for null.
+Result<std::vector<Value>> LoadAll(std::span<const std::shared_ptr<const Constant>> constants,
+                                   ThreadPool& pool);
 
 }  // namespace tenon::core

@@ -6,6 +6,7 @@
 
 #include "graph/export.h"
 #include "graph/import/graphs.h"
+#include "graph/schema_index.h"
 
 namespace tenon::core {
 namespace {
@@ -75,7 +76,7 @@ void Mark(Node& node, const std::shared_ptr<const Expansion>& expansion) {
 }  // namespace
 
 Result<bool> ExpandByDefinition(const Graph& graph, Node& node, Expansion expansion) {
-  const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type, node.version, node.domain);
+  const auto* schema = FindOnnxSchema(node.domain, node.op_type, node.version);
   if (schema == nullptr) return false;
   onnx::FunctionProto body;
   if (schema->HasContextDependentFunction()) {

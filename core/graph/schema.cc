@@ -9,6 +9,7 @@
 
 #include "graph/import/declarations.h"
 #include "graph/output_types.h"
+#include "graph/schema_index.h"
 
 namespace tenon::core {
 namespace {
@@ -16,8 +17,7 @@ namespace {
 using Parameter = onnx::OpSchema::FormalParameter;
 
 const onnx::OpSchema* FindSchema(const Node& node, int64_t opset) {
-  const auto version = static_cast<int>(std::min<int64_t>(opset, std::numeric_limits<int>::max()));
-  return onnx::OpSchemaRegistry::Schema(node.op_type, version, node.domain);
+  return FindOnnxSchema(node.domain, node.op_type, opset);
 }
 
 Status CheckCount(std::string_view what, size_t found, int min, int max) {

@@ -19,4 +19,4 @@ add_library(tenon_core STATIC
   step_run.cc
   streams.cc
   waves.cc)
-target_link_libraries(tenon_core PUBLIC tenon_core_host PRIVATE tenon_options)
+target_link_libraries(tenon_core PUBLIC tenon_core_cache tenon_core_host PRIVATE tenon_options)

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/abi_error.h"
+#include "cache/cache.h"
+#include "cache/code_identity.h"
 #include "host/calls.h"
 #include "host/value_view.h"
 #include "session/streams.h"
@@ -12,18 +14,43 @@ namespace tenon::core {
 namespace {
 
 // The sources are in memory only while they are packed.
-Result<Value> Fill(const TenonPacking& packing, std::span<const SharedParts::Source> sources) {
+Result<Value> Fill(const TenonPacking& packing, std::span<const Value> sources) {
   std::vector<std::unique_ptr<ValueView>> views;
   std::vector<const TenonValue*> pointers(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (sources[i] == nullptr) continue;
-    TENON_TRY(Value source, sources[i]->Load());
-    pointers[i] = views.emplace_back(std::make_unique<ValueView>(std::move(source)))->abi();
+    if (sources[i].is_none()) continue;
+    pointers[i] = views.emplace_back(std::make_unique<ValueView>(sources[i]))->abi();
   }
   const int64_t size[] = {static_cast<int64_t>(packing.size)};
   TENON_TRY(Value bytes, Value::Allocate(ElementType::kUint8, size));
   TENON_CHECK(FromError(packing.fill(packing.state, pointers.data(), bytes.data())));
   return bytes;
+}
+
+Result<Value> Packed(const TenonPacking& packing, std::span<const SharedParts::Source> sources,
+                     const SharedParts& shared) {
+  const auto fill = [&](std::span<const Value> loaded) { return Fill(packing, loaded); };
+  if (shared.cache == nullptr) {
+    TENON_TRY(const std::vector<Value> loaded, LoadAll(sources, *shared.execution.pool));
+    return fill(loaded);
+  }
+  std::string recipe = IdentityOfCode(reinterpret_cast<const void*>(packing.fill));
+  if (!recipe.empty()) {
+    recipe += Format(" {} {}", shared.execution.denormals_as_zero ? 1 : 0, packing.layout_key);
+  }
+  const int64_t size[] = {static_cast<int64_t>(packing.size)};
+  return shared.cache->Get({std::move(recipe), sources, ElementType::kUint8, size}, fill);
+}
+
+// The cache saves it no work, but lets processes share it.
+Result<Value> Unpacked(const SharedParts::Source& constant, const SharedParts& shared,
+                       MemoryId memory) {
+  if (shared.cache == nullptr || memory != kHostMemory) {
+    return constant->Load(shared.execution.pool.get());
+  }
+  return shared.cache->Get(
+      {"as it is", {&constant, 1}, constant->type(), constant->shape()},
+      [](std::span<const Value> loaded) -> Result<Value> { return loaded[0]; });
 }
 
 // Puts a weight where it will stay.
@@ -39,8 +66,8 @@ Result<Value> Settle(Value weight, const SharedParts& shared, MemoryId memory) {
 
 }  // namespace
 
-SharedParts::SharedParts(Providers all, const Execution& settings)
-    : providers(std::move(all)), execution(settings) {
+SharedParts::SharedParts(Providers all, const Execution& settings, Cache* folder)
+    : providers(std::move(all)), execution(settings), cache(folder) {
   for (const auto& provider : providers) {
     const bool has_device = provider->table().device != nullptr;
     memory_of_provider.push_back(has_device ? memories.Add(Device::Open(provider)) : kHostMemory);
@@ -69,7 +96,7 @@ const Constant* Assembler::ConstantOf(ValueId value) const {
 Result<Value> Assembler::LoadConstant(ValueId value, MemoryId memory) {
   Value& loaded = shared_.loaded[{constants_[value], memory}];
   if (loaded.is_none()) {
-    TENON_TRY(Value tensor, constants_[value]->Load());
+    TENON_TRY(Value tensor, Unpacked(constants_[value], shared_, memory));
     TENON_TRY(loaded, Settle(std::move(tensor), shared_, memory));
   }
   return loaded;
@@ -173,7 +200,7 @@ Result<const void*> Assembler::Pack(const TenonPacking& packing, const void* aut
   }
   auto& packed = shared_.packed[{author, memory, packing.size, packing.layout_key, sources}];
   if (packed.is_none()) {
-    TENON_TRY(Value bytes, Fill(packing, sources));
+    TENON_TRY(Value bytes, Packed(packing, sources, shared_));
     TENON_TRY(packed, Settle(std::move(bytes), shared_, memory));
   }
   return program_.packed_weights.emplace_back(packed).data();

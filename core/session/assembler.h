@@ -14,12 +14,15 @@
 
 namespace tenon::core {
 
+class Cache;
+
 // What the programs of a graph and of its bodies have in common.
 struct SharedParts {
-  SharedParts(Providers all, const Execution& settings);
+  SharedParts(Providers all, const Execution& settings, Cache* folder);
 
   const Providers providers;
   const Execution& execution;
+  Cache* const cache;  // Optional.
   Memories memories;
   std::vector<MemoryId> memory_of_provider;
   size_t listing_count = 0;

@@ -90,7 +90,8 @@ void CompleteOutputs(Model& model) {
 
 }  // namespace
 
-Result<Built> Build(Model& model, const ProviderChoice& providers, const SessionOptions& options) {
+Result<Built> Build(Model& model, const ProviderChoice& providers, const SessionOptions& options,
+                    Cache* cache) {
   const Execution& execution = options.execution;
   TENON_CHECK(FixDims(model, options));
   PluginOperators operators(providers.all, options.libraries);
@@ -119,7 +120,7 @@ Result<Built> Build(Model& model, const ProviderChoice& providers, const Session
                         placement.status().code() == ErrorCode::kNotImplemented;
     return is_why ? placement.status().In("fallback is forbidden") : std::move(placement).status();
   }
-  TENON_TRY(Program program, Compile(*placement, providers.offered, execution));
+  TENON_TRY(Program program, Compile(*placement, providers.offered, execution, cache));
   Explanation explanation = Explain(*placement, program, operators, removed);
   CheckExclusions(providers.offered, explanation.nodes);
   return Built{std::move(program), std::move(explanation)};

@@ -13,8 +13,9 @@ struct Built {
 };
 
 // Takes the model's graph, and brings its description in line with the options. Their execution
-// must have a pool.
-Result<Built> Build(Model& model, const ProviderChoice& providers, const SessionOptions& options);
+// must have a pool. `cache` is optional.
+Result<Built> Build(Model& model, const ProviderChoice& providers, const SessionOptions& options,
+                    Cache* cache);
 
 // As the Session::Create that takes a node. Its outputs are yet to be added, by `output_names`.
 Model ModelOfNode(Node node, std::span<const Value> inputs,

@@ -108,8 +108,8 @@ Result<Program> FinishBody(Compilation& body, const Node& node, const Wiring& wi
 
 class Compiler {
  public:
-  Compiler(const Providers& providers, const Execution& execution)
-      : shared_(providers, execution) {}
+  Compiler(const Providers& providers, const Execution& execution, Cache* cache)
+      : shared_(providers, execution, cache) {}
 
   Result<Program> Compile(const Placement& placement) {
     Compilation main = Begin(placement);
@@ -200,8 +200,8 @@ class Compiler {
 }  // namespace
 
 Result<Program> Compile(const Placement& placement, const Providers& providers,
-                        const Execution& execution) {
-  return Compiler(providers, execution).Compile(placement);
+                        const Execution& execution, Cache* cache) {
+  return Compiler(providers, execution, cache).Compile(placement);
 }
 
 }  // namespace tenon::core

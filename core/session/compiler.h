@@ -7,8 +7,10 @@
 
 namespace tenon::core {
 
+class Cache;
+
 // Has each provider compile its partitions into steps, in the bodies of control flow too.
 Result<Program> Compile(const Placement& placement, const Providers& providers,
-                        const Execution& execution);
+                        const Execution& execution, Cache* cache = nullptr);
 
 }  // namespace tenon::core

@@ -184,7 +184,7 @@ Status Frame::PlaceValues(const Stage& stage, StageState& state) {
     const Stage::Use& use = stage.values[i];
     TenonValue& value = state.values[i] = plan.values[i].abi;
     if (use.origin == Origin::kPlanned && plan.values[i].place.holder == i) {
-      TENON_CHECK(Materialize(use.id, plan.values[i].shape));
+      TENON_CHECK(Materialize(use.id, plan.values[i].shape, plan.values[i].may_replace));
     } else if (use.origin != Origin::kEarlier) {
       continue;
     }
@@ -279,10 +279,11 @@ Status Frame::CopyOutWhatIsNeededLater(const Stage& stage, const StageState& sta
   return {};
 }
 
-Status Frame::Materialize(ValueId id, Dims shape) {
+Status Frame::Materialize(ValueId id, Dims shape, ValueId may_replace) {
   const Slot& slot = program_.slots[id];
-  const Value* buffer = offered_[id];
-  if (buffer != nullptr && Fits(*buffer, slot.type, shape) &&
+  const auto [buffer, input] = offered_[id];
+  if (buffer != nullptr && (input == kNoValue || input == may_replace) &&
+      Fits(*buffer, slot.type, shape) &&
       buffer->location() == program_.memories.location(slot.memory)) {
     bound_[id] = buffer;
     return {};
@@ -326,7 +327,7 @@ void Frame::Unbind(ValueId id) noexcept {
   const Value& constant = program_.slots[id].constant;
   if (!owned_[id].is_none()) owned_[id] = {};
   bound_[id] = constant.is_tensor() ? &constant : nullptr;
-  offered_[id] = nullptr;
+  offered_[id] = {};
 }
 
 void Frame::Clear() noexcept {

@@ -45,8 +45,9 @@ class Frame {
   void BindInput(size_t index, const Value& value) { bound_[program_.inputs[index]] = &value; }
   const Value* input(size_t index) const { return bound_[program_.inputs[index]]; }
   // Lets steps write straight into `buffer`, if it has the output's memory, type and shape.
-  void OfferBuffer(size_t index, const Value& buffer) {
-    offered_[program_.outputs[index]] = &buffer;
+  // If it is also `input`, that is only for a step which may overwrite that, as its one reader.
+  void OfferBuffer(size_t index, const Value& buffer, std::optional<size_t> input = {}) {
+    offered_[program_.outputs[index]] = {&buffer, input ? program_.inputs[*input] : kNoValue};
   }
 
   // It may leave work queued on devices, unless it fails. The inputs from `first_unchanged` on are
@@ -81,6 +82,11 @@ class Frame {
     std::vector<Recordings> recordings;       // For each stretch.
   };
 
+  struct Offer {
+    const Value* buffer = nullptr;
+    ValueId input = kNoValue;
+  };
+
   struct InputPort {
     size_t input;
     Value copy;  // Kept, for its memory and perhaps its content.
@@ -104,7 +110,7 @@ class Frame {
                   const RunOptions& options, void* recording_stream = nullptr);
   Status CopyOutWhatIsNeededLater(const Stage& stage, const StageState& state);
   // Gives the slot memory of its own: the caller's buffer if that fits, or a new allocation.
-  Status Materialize(ValueId id, Dims shape);
+  Status Materialize(ValueId id, Dims shape, ValueId may_replace = kNoValue);
   void Unbind(ValueId id) noexcept;
 
   const Executable& executable_;
@@ -119,7 +125,7 @@ class Frame {
   Recordings::Addresses addresses_;
 
   std::vector<const Value*> bound_;  // By ValueId, as are the next two.
-  std::vector<const Value*> offered_;
+  std::vector<Offer> offered_;
   std::vector<Value> owned_;
   std::vector<std::unique_ptr<ValueView>> containers_;  // The stage's inputs that have items.
   std::vector<Value> results_;

@@ -202,6 +202,30 @@ class Planner final : public PrepareCall {
       if (work.task.scratch_size > 0) work.scratch_offset = place++->offset;
     }
     plan_.arena_sizes = std::move(layout.arena_sizes);
+    // With a device, a copy that is still queued may be a reader too.
+    if (!program_.memories.has_devices()) FindReplacements();
+  }
+
+  void FindReplacements() {
+    for (const SharingRequest& request : requests_) {
+      const Stage::Use& input = stage_.values[request.input];
+      if (request.placement == TENON_PLACE_OVERWRITE && input.origin == Origin::kEarlier &&
+          input.has_one_reader && buffers_[request.input].size == buffers_[request.output].size) {
+        plan_.values[request.output].may_replace = input.id;
+      }
+    }
+    // Not if the memory is first lent to an earlier result, or the step also makes a view of it.
+    for (size_t i = 0; i < plan_.values.size(); ++i) {
+      const int32_t holder = plan_.values[i].place.holder;
+      if (stage_.values[i].origin != Origin::kPlanned || holder == BufferPlace::kArena) continue;
+      if (stage_.values[i].first_step < stage_.values[holder].first_step) {
+        plan_.values[holder].may_replace = kNoValue;
+      }
+      if (stage_.values[holder].origin != Origin::kEarlier) continue;
+      for (const int32_t output : stage_.steps[stage_.values[i].first_step].outputs) {
+        if (output != Stage::kLeftOut) plan_.values[output].may_replace = kNoValue;
+      }
+    }
   }
 
   const Program& program_;

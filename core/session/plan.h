@@ -27,6 +27,8 @@ struct Plan {
     TenonValue abi{};  // Its `data` is set only if that is the same in every run.
     Value from_formula;
     BufferPlace place;
+    // A value from before the stage whose memory this one may have, if the caller gives it up.
+    ValueId may_replace = kNoValue;
   };
   struct Work {
     OwnedTask task;

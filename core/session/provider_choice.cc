@@ -3,14 +3,33 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "cache/cache.h"
 #include "host/registry.h"
 
 namespace tenon::core {
+namespace {
 
-Result<ProviderChoice> ChooseProviders(const SessionOptions& options) {
+// A provider with files of its own has an option of this name. The user's value comes later, and
+// wins.
+ProviderRequest WithCache(ProviderRequest request, Cache* cache) {
+  constexpr std::string_view kOption = "cache";
+  if (cache == nullptr) return request;
+  const Result<const TenonPlugin*> plugin = OpenProvider(request.name);
+  if (!plugin.ok()) return request;
+  const TenonProviderFactory& factory = *(*plugin)->provider;
+  for (const TenonOption* option : std::span(factory.options, factory.option_count)) {
+    if (option->name != kOption || option->type != TENON_OPTION_TEXT) continue;
+    request.options.emplace(request.options.begin(), kOption, cache->FolderFor((*plugin)->name));
+  }
+  return request;
+}
+
+}  // namespace
+
+Result<ProviderChoice> ChooseProviders(const SessionOptions& options, Cache* cache) {
   ProviderChoice choice;
   for (const ProviderRequest& request : options.providers) {
-    TENON_TRY(choice.offered.emplace_back(), Provider::Create(request));
+    TENON_TRY(choice.offered.emplace_back(), Provider::Create(WithCache(request, cache)));
     choice.forbids_fallback = choice.offered.back()->forbids_fallback();
     if (choice.forbids_fallback) break;
   }

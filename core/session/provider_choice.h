@@ -13,7 +13,7 @@ struct ProviderChoice {
   bool forbids_fallback = false;
 };
 
-Result<ProviderChoice> ChooseProviders(const SessionOptions& options);
+Result<ProviderChoice> ChooseProviders(const SessionOptions& options, Cache* cache);
 
 // Warns of each exclusion that covers no node, since that is most likely a misspelling.
 void CheckExclusions(const Providers& providers, const std::vector<NodeInfo>& nodes);

@@ -5,6 +5,7 @@
 
 #include "base/denormals.h"
 #include "base/log.h"
+#include "cache/cache.h"
 #include "graph/inner_values.h"
 #include "session/build.h"
 #include "session/frame.h"
@@ -117,12 +118,16 @@ struct Session::State {
       TENON_CHECK(CheckOutputLocation(arguments.output_name(i), location));
       TENON_TRY(const size_t index, signature.FindOutput(arguments.output_name(i)));
       if (buffer == nullptr) continue;
-      // A buffer that is also an input is filled last, when no step can need the input any more.
-      bool is_input = false;
-      for (size_t j = 0; j < arguments.input_count(); ++j) {
-        is_input |= Overlap(*buffer, arguments.input(j));
+      // A buffer that is also an input is updated in place, or else filled last, when no step can
+      // need the input any more.
+      size_t overlaps = 0;
+      std::optional<size_t> same;
+      for (size_t j = 0; j < signature.input_count(); ++j) {
+        if (!Overlap(*buffer, *frame.input(j))) continue;
+        ++overlaps;
+        if (buffer->data() == frame.input(j)->data()) same = j;
       }
-      if (!is_input) frame.OfferBuffer(index, *buffer);
+      if (overlaps == (same ? 1 : 0)) frame.OfferBuffer(index, *buffer, same);
     }
     return {};
   }
@@ -212,11 +217,15 @@ Result<std::unique_ptr<Session>> Session::Create(const ModelSource& source,
                                                  const SessionOptions& options) {
   TENON_TRY(Model model, LoadModel(source));
   TENON_CHECK(ReplaceValues(model.graph, options.replaced_values));
-  TENON_TRY(const ProviderChoice providers, ChooseProviders(options));
   SessionOptions complete = options;
   if (!options.execution.pool) complete.execution.pool = ThreadPool::Shared();
   if (options.execution.weights) options.execution.weights->DropUnused();
-  return Create(std::move(model), providers, complete);
+  const auto cache = options.cache_folder.empty()
+                         ? nullptr
+                         : std::make_unique<Cache>(options.cache_folder, options.cache_limit,
+                                                   *complete.execution.pool);
+  TENON_TRY(const ProviderChoice providers, ChooseProviders(options, cache.get()));
+  return Create(std::move(model), providers, complete, cache.get());
 }
 
 Result<std::unique_ptr<Session>> Session::Create(Node node, std::span<const Value> inputs,
@@ -228,14 +237,14 @@ Result<std::unique_ptr<Session>> Session::Create(Node node, std::span<const Valu
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   return Create(ModelOfNode(std::move(node), inputs, options.extra_outputs),
-                {site.providers, site.providers}, options);
+                {site.providers, site.providers}, options, nullptr);
 }
 
 Result<std::unique_ptr<Session>> Session::Create(Model model, const ProviderChoice& providers,
-                                                 const SessionOptions& options) {
+                                                 const SessionOptions& options, Cache* cache) {
   const DenormalScope denormals(options.execution.denormals_as_zero);
   const std::vector<GraphInput> inputs = model.graph.inputs;
-  TENON_TRY(Built built, Build(model, providers, options));
+  TENON_TRY(Built built, Build(model, providers, options, cache));
   if (options.execution.branch_pool && built.program.memories.has_devices()) {
     Log(TENON_LOG_WARNING, "session",
         "parallel execution is for providers in host memory: steps will be queued in sequence");

@@ -17,6 +17,7 @@
 
 namespace tenon::core {
 
+class Cache;
 struct Model;
 struct Node;
 struct ProviderChoice;
@@ -29,6 +30,8 @@ struct SessionOptions {
   // Operators of this session alone. Borrowed until it has been created.
   std::vector<const TenonPlugin*> libraries;
   Execution execution;
+  std::string cache_folder;  // Empty for no cache.
+  uint64_t cache_limit = uint64_t{8} << 30;
   // Reads an opset that is newer than any we know as the newest that we do.
   bool allow_newer_opsets = false;
   // Fixes the inputs' dimensions of these names.
@@ -99,7 +102,7 @@ class Session {
   struct State;
   explicit Session(std::unique_ptr<State> state);
   static Result<std::unique_ptr<Session>> Create(Model model, const ProviderChoice& providers,
-                                                 const SessionOptions& options);
+                                                 const SessionOptions& options, Cache* cache);
 
   std::unique_ptr<State> state_;
 };

@@ -29,6 +29,7 @@ class Splitter {
     for (const ValueId output : program_.outputs) {
       if (latest_[output].stage != kNever) LatestUse(output).needed_later = true;
     }
+    CountReaders();
     return std::move(stages_);
   }
 
@@ -84,6 +85,19 @@ class Splitter {
       operands.outputs.push_back(output == kNoValue ? Stage::kLeftOut : AddUse(output, origin));
     }
     stages_.back().steps.push_back(std::move(operands));
+  }
+
+  void CountReaders() {
+    std::vector<size_t> counts(program_.slots.size());
+    for (const ValueId output : program_.outputs) ++counts[output];
+    for (const Step& step : program_.steps) {
+      for (const Step::Input& input : step.inputs) {
+        if (input.value != kNoValue && !step.formula) ++counts[input.value];
+      }
+    }
+    for (Stage& stage : stages_) {
+      for (Stage::Use& use : stage.values) use.has_one_reader = counts[use.id] == 1;
+    }
   }
 
   void AddWave(Wave wave) {

@@ -27,6 +27,7 @@ struct Stage {
     Origin origin;
     bool read_in_prepare = false;
     bool needed_later = false;
+    bool has_one_reader = false;  // In the whole program, where an output counts as one.
     // Its life. That spans the whole of any wave in which it is used.
     uint32_t first_step = 0;
     uint32_t last_step = 0;

@@ -384,14 +384,27 @@ class DeviceTarget final : public Target {
         settings.insert(
             ov::cache_encryption_callbacks(ov::EncryptionCallbacks{unchanged, unchanged}));
       }
-      ov::AnyMap with_cache = settings;
-      if (!options_.cache.empty()) with_cache[ov::cache_dir.name()] = options_.cache;
-      return std::make_unique<Compiled>(Core().compile_model(model, name_, with_cache), name_,
-                                        settings);
+      return std::make_unique<Compiled>(CompileWithCache(model, settings), name_, settings);
     });
   }
 
  private:
+  // OpenVINO throws if it can neither read an entry nor remove it.
+  ov::CompiledModel CompileWithCache(const std::shared_ptr<ov::Model>& model,
+                                     const ov::AnyMap& settings) const {
+    if (options_.cache.empty()) return Core().compile_model(model, name_, settings);
+    ov::AnyMap with_cache = settings;
+    with_cache[ov::cache_dir.name()] = options_.cache;
+    try {
+      return Core().compile_model(model, name_, with_cache);
+    } catch (const std::exception& error) {
+      ov::CompiledModel compiled = Core().compile_model(model, name_, settings);
+      plugin::Log(TENON_LOG_WARNING, "openvino",
+                  Format("going on without its cache: {}", error.what()));
+      return compiled;
+    }
+  }
+
   Status Query(const std::shared_ptr<ov::Model>& model) const {
     const ov::SupportedOpsMap supported = Core().query_model(model, name_, Settings(1));
     for (const std::shared_ptr<ov::Node>& op : model->get_ordered_ops()) {

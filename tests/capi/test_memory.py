@@ -250,6 +250,45 @@ def test_a_binding_runs_again_with_what_its_tensors_hold_then(ort):
     assert bound_outputs(ort, binding) == {}
 
 
+def run_in_place(ort, body, inputs, options=None):
+    """Binds the array "x" as that input and as the output "y" too."""
+    names = ", ".join(f"float[n] {name}" for name in inputs)
+    session = ort.session(model(f"g ({names}) => (float[n] y, float[n] z) {{ {body} }}"), options)
+    binding = ort.CreateIoBinding(session)
+    for name, array in inputs.items():
+        ort.BindInput(binding, name, ort.tensor(array))
+    z = np.zeros_like(inputs["x"])
+    ort.BindOutput(binding, "y", ort.tensor(inputs["x"]))
+    ort.BindOutput(binding, "z", ort.tensor(z))
+    ort.RunWithBinding(session, ort.CreateRunOptions(), binding)
+    return inputs["x"].tolist(), z.tolist()
+
+
+def test_a_buffer_that_is_input_and_output_is_updated_in_place(ort):
+    counting = CountingAllocator(ort)
+    ort.RegisterAllocator(ort.use_env(), counting.struct)
+    inputs = {"x": np.ones(9999, np.float32), "w": np.full(9999, 2, np.float32)}
+    found = run_in_place(ort, "y = Add(x, w)  z = Neg(w)", inputs, ort.options(SHARED))
+    assert found == ([3] * 9999, [-2] * 9999)
+    assert sum(counting.sizes) < 9999
+
+
+@differs("A buffer that is bound as input and output is never written too early.", run=False)
+@pytest.mark.parametrize(
+    ("body", "same", "expected"),
+    [
+        ("y = Add(x, w)  z = Max(x, y, x)", False, ([11, -18], [11, 2])),
+        ("y = Add(x, w)  z = Identity(x)", False, ([11, -18], [1, 2])),
+        ("t = Floor(w)  y = Add(t, x)  z = Neg(w)", False, ([11, -18], [-10, 20])),
+        ("y = Neg(w)  z = Min(y, x)", False, ([-10, 20], [-10, 2])),
+        ("y = Neg(x)  z = Max(y, w)", True, ([-1, -2], [1, 2])),
+    ],
+)
+def test_a_buffer_that_is_still_needed_is_filled_last(ort, body, same, expected):
+    x = floats(1, 2)
+    assert run_in_place(ort, body, {"x": x, "w": x if same else floats(10, -20)}) == expected
+
+
 @differs("A binding may outlive its session.", run=False)
 def test_a_binding_outlives_its_session(ort):
     session = ort.session()

@@ -5,7 +5,7 @@ execute_process(
   COMMAND_ERROR_IS_FATAL ANY)
 
 tenon_add_test(graph_test
-  SOURCES import_test.cc passes_test.cc shapes_test.cc
+  SOURCES import_test.cc schema_index_test.cc passes_test.cc shapes_test.cc
   LIBRARIES tenon_core_graph tenon_onnx)
 target_compile_definitions(graph_test PRIVATE
   TENON_NODE_CASES="${onnx_package}/backend/test/data/node")

@@ -142,8 +142,8 @@ bool HoldsPlainElements(int tensor_field) {
 }
 
 void AppendVarint(std::string& out, uint64_t number) {
-  uint8_t bytes[10];
-  out.append(bytes, io::CodedOutputStream::WriteVarint64ToArray(number, bytes));
+  for (; number >= 0x80; number >>= 7) out.push_back(static_cast<char>(number | 0x80));
+  out.push_back(static_cast<char>(number));
 }
 
 void AppendField(std::string& out, int field, const std::string& payload) {
@@ -231,12 +231,12 @@ class Slimmer {
     AppendVarint(out, tag);
     const Wire::WireType type = Wire::GetTagWireType(tag);
     uint64_t number = 0;
-    std::string bytes;
+    char bytes[8];
+    const int size = type == Wire::WIRETYPE_FIXED32 ? 4 : type == Wire::WIRETYPE_FIXED64 ? 8 : 0;
     if (type == Wire::WIRETYPE_VARINT && in_.ReadVarint64(&number)) {
       AppendVarint(out, number);
-    } else if ((type == Wire::WIRETYPE_FIXED32 && in_.ReadString(&bytes, 4)) ||
-               (type == Wire::WIRETYPE_FIXED64 && in_.ReadString(&bytes, 8))) {
-      out += bytes;
+    } else if (size > 0 && in_.ReadRaw(bytes, size)) {
+      out.append(bytes, size);
     } else {
       return Damaged();
     }
