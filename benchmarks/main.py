@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from benchmarks import machine, race, report, worker, workloads
+from benchmarks import machine, race, report, suite, worker
 from benchmarks.store import Store, WorkloadError, add_store_options
 
 
@@ -35,13 +35,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     add(
         "models",
         nargs="*",
-        default=list(workloads.NAMED),
+        default=list(suite.NAMED),
         metavar="MODEL",
-        help=f"an ONNX file, or one of {', '.join(workloads.NAMED)} (default: all of these)",
+        help=f"an ONNX file, or one of {', '.join(suite.NAMED)} (default: all of these)",
     )
     add("--accuracy", action="store_true", help="time nothing; compare answers at several shapes")
     add("--json", action="store_true", help="report as JSON")
     add("--threads", type=count, default=2, help="for each engine (default: %(default)s)")
+    add("--batch", type=count, default=1, help="of the named models (default: %(default)s)")
+    add("--changing-lengths", action="store_true", help="give encoders a new length in every call")
+    add("--callers", type=count, default=0, help="threads that share each session")
     add("--rounds", type=count, default=5, help="processes for each engine (default: %(default)s)")
     add("--seconds", type=amount, default=2, help="timed in each process (default: %(default)s)")
     add("--tolerance", type=amount, default=1e-4, help="relative L2 error (default: %(default)s)")
@@ -68,20 +71,26 @@ def main(argv: Sequence[str], perform: race.Perform = worker.perform_in_new_proc
     arguments = parse(argv)
     engines = [engine for engine in worker.ENGINES if engine not in arguments.without]
     settings = race.Settings(
-        engines, arguments.threads, arguments.rounds, arguments.seconds, arguments.tolerance
+        engines,
+        arguments.threads,
+        arguments.rounds,
+        arguments.seconds,
+        arguments.tolerance,
+        arguments.callers,
     )
     store = Store(arguments.model_cache, arguments.torch_python)
+    request = suite.Request(store, arguments.batch, arguments.changing_lengths, dict(arguments.dim))
 
     comparisons = []
     try:
-        loaded = {m: workloads.load(m, store, dict(arguments.dim)) for m in arguments.models}
+        loaded = {m: suite.load(m, request) for m in arguments.models}
         host = machine.describe()
         for name, work in loaded.items():
             print(f"Running {name}", file=sys.stderr)
             if arguments.accuracy:
-                comparisons += race.check_accuracy(name, work.model, work.feeds, settings, perform)
+                comparisons += race.check_accuracy(name, work, settings, perform)
             else:
-                comparisons.append(race.race(name, work.model, work.feeds[0], settings, perform))
+                comparisons.append(race.race(name, work, settings, perform))
     except (WorkloadError, worker.EngineError) as error:
         print(f"benchmarks/run: {error}", file=sys.stderr)
         return 2

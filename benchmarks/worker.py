@@ -1,13 +1,16 @@
 """Runs one engine on one model, in a process of its own."""
 
 import importlib
+import itertools
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +25,7 @@ Runner = Callable[[Tensors], Tensors]
 
 WARM_UP_SHARE = 0.25
 FEWEST_RUNS = 3
+CACHE = Path(__file__).resolve().parents[1] / "build/benchmark-cache"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ class Job:
     threads: int
     feeds: Sequence[Tensors]
     seconds: float = 0
+    # Each repetition runs these first, and its time is the mean of its runs'.
+    earlier_feeds: Sequence[Tensors] = ()
+    callers: int = 0  # If any, so many threads share the session, and each run has its own time.
 
 
 @dataclass(frozen=True)
@@ -42,16 +49,19 @@ class Trial:
     first_result_ms: float
     run_ms: Sequence[float]
     peak_mib: float
+    runs_per_second: float | None = None  # Of all callers together.
 
 
 class EngineError(Exception):
     pass
 
 
-def _open_session(module: str, provider: object, job: Job) -> tuple[str, Runner]:
+def _open_session(module: str, provider: object, job: Job, cache: str = "") -> tuple[str, Runner]:
     library = importlib.import_module(module)
     options = library.SessionOptions()
     options.intra_op_num_threads = job.threads
+    if cache:
+        options.add_session_config_entry("tenon.cache", cache)
     session = library.InferenceSession(str(job.model), options, providers=[provider])
     names = [output.name for output in session.get_outputs()]
     return library.__version__, lambda feed: dict(zip(names, session.run(None, feed), strict=True))
@@ -67,11 +77,13 @@ def _open_openvino(job: Job) -> tuple[str, Runner]:
         "ENABLE_HYPER_THREADING": job.threads > machine.cores(),
     }
     model = openvino.Core().compile_model(str(job.model), "CPU", settings)
-    request = model.create_infer_request()
+    own = threading.local()
     names = [(name, output) for output in model.outputs for name in output.names]
 
     def run(feed: Tensors) -> Tensors:
-        results = request.infer(feed, share_inputs=True)
+        if not hasattr(own, "request"):
+            own.request = model.create_infer_request()
+        results = own.request.infer(feed, share_inputs=True)
         return {name: results[output] for name, output in names}
 
     return openvino.__version__.split("-")[0], run
@@ -82,17 +94,36 @@ ENGINES: dict[str, Callable[[Job], tuple[str, Runner]]] = {
     "onnxruntime": partial(_open_session, "onnxruntime", "CPUExecutionProvider"),
     "openvino": _open_openvino,
     "tenon-openvino": partial(_open_session, "tenon", ("openvino", {"fallback": "false"})),
+    "tenon-cached": partial(_open_session, "tenon", "CPUExecutionProvider", cache=str(CACHE)),
 }
 
 
-def _repeat(run: Runner, feed: Tensors, seconds: float) -> tuple[list[float], Tensors]:
+def _repeat(run: Runner, feeds: Sequence[Tensors], seconds: float) -> tuple[list[float], Tensors]:
     run_ms: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(run_ms) < FEWEST_RUNS or time.perf_counter() < deadline:
+    while len(run_ms) * len(feeds) < FEWEST_RUNS or time.perf_counter() < deadline:
         start = time.perf_counter()
-        output = run(feed)
-        run_ms.append((time.perf_counter() - start) * 1000)
+        for feed in feeds:
+            output = run(feed)
+        run_ms.append((time.perf_counter() - start) * 1000 / len(feeds))
     return run_ms, output
+
+
+def _call_together(run: Runner, feeds: Sequence[Tensors], job: Job) -> tuple[list[float], float]:
+    """Each caller sends a feed as soon as its last is answered. Gives the times, and the rate."""
+    turns = itertools.cycle(feeds)
+    begin = time.perf_counter()
+
+    def call(_: int) -> list[float]:
+        run_ms: list[float] = []
+        while (start := time.perf_counter()) < begin + job.seconds:
+            run(next(turns))
+            run_ms.append((time.perf_counter() - start) * 1000)
+        return run_ms
+
+    with ThreadPoolExecutor(job.callers) as callers:
+        run_ms = [ms for own in callers.map(call, range(job.callers)) for ms in own]
+    return run_ms, len(run_ms) / (time.perf_counter() - begin)
 
 
 def _perform(job: Job) -> Trial:
@@ -103,11 +134,16 @@ def _perform(job: Job) -> Trial:
     outputs += map(run, job.feeds[1:])
 
     run_ms: list[float] = []
+    rate = None
     if job.seconds:
-        _repeat(run, job.feeds[0], job.seconds * WARM_UP_SHARE)
-        run_ms, last = _repeat(run, job.feeds[0], job.seconds)
+        feeds = [*job.earlier_feeds, job.feeds[0]]
+        _repeat(run, feeds, job.seconds * WARM_UP_SHARE)
+        if job.callers:
+            (run_ms, rate), last = _call_together(run, feeds, job), run(job.feeds[0])
+        else:
+            run_ms, last = _repeat(run, feeds, job.seconds)
         outputs.append(last)
-    return Trial(version, outputs, first_result_ms, run_ms, machine.peak_mib())
+    return Trial(version, outputs, first_result_ms, run_ms, machine.peak_mib(), rate)
 
 
 def serve(exchange: str) -> None:

@@ -1,8 +1,7 @@
-"""The models to race, where they come from, and what they are fed."""
+"""What a model is raced with, and inputs for any model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from benchmarks.store import Store, WorkloadError, download
+from benchmarks.store import WorkloadError
 from benchmarks.worker import Tensors
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -36,6 +35,8 @@ SENTENCES = (
 class Workload:
     model: Path
     feeds: Sequence[Tensors]  # The race times the first; the accuracy check runs them all.
+    original: Path | None = None  # The float32 model of which this is a lower precision.
+    earlier_feeds: Sequence[Tensors] = ()  # As Job's.
 
 
 def _shape(value: onnx.ValueInfoProto, sizes: Mapping[str, int]) -> list[int]:
@@ -92,41 +93,3 @@ def encode_batch(tokenizer: Any, texts: Sequence[str], most_tokens: int = TOKENS
         "attention_mask": np.array([row.attention_mask for row in rows], np.int64),
         "token_type_ids": np.array([row.type_ids for row in rows], np.int64),
     }
-
-
-def _minilm(_: Store) -> Workload:
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(str(download(MINILM, "tokenizer.json"))).compile()
-    encode = partial(encode_batch, tokenizer)
-    essay = " ".join(SENTENCES * 4)
-    feeds = [
-        encode([essay]),
-        encode(SENTENCES[:1]),
-        encode(SENTENCES[1:4]),
-        encode(SENTENCES),
-        encode([essay, SENTENCES[3]], most_tokens=301),
-        encode(SENTENCES[::-1]),  # A shape that the session has seen, with other values.
-    ]
-    return Workload(download(MINILM, "onnx/model.onnx"), feeds)
-
-
-def _image_model(name: str, store: Store) -> Workload:
-    model = store.exported("benchmarks.export", name, ".onnx")
-    return Workload(model, [random_feed(model, {"batch": batch}) for batch in (1, 3)])
-
-
-NAMED: dict[str, Callable[[Store], Workload]] = {
-    "minilm": _minilm,
-    "resnet50": partial(_image_model, "resnet50"),
-    "mobilenet_v2": partial(_image_model, "mobilenet_v2"),
-}
-
-
-def load(name: str, store: Store, sizes: Mapping[str, int]) -> Workload:
-    """`name` is one of NAMED, or the path of a model whose free dimensions `sizes` may give."""
-    if name in NAMED:
-        return NAMED[name](store)
-    if not Path(name).is_file():
-        raise WorkloadError(f'expected {", ".join(NAMED)} or an ONNX file, found "{name}"')
-    return Workload(Path(name), [random_feed(Path(name), sizes)])

@@ -21,6 +21,7 @@ struct BenchFlags {
   ModelFlags model;
   InputFlags inputs{.random = true};
   TimingFlags timing;
+  int64_t callers = 1;
   bool all_steps = false;
 };
 
@@ -40,6 +41,7 @@ struct Measurements {
   double load_ms = 0;
   double first_run_ms = 0;
   size_t runs = 0;
+  double runs_per_second = 0;
   std::vector<std::pair<std::string, double>> latency_ms;
   std::optional<int64_t> peak_memory;
   size_t step_runs = 0;
@@ -104,7 +106,9 @@ std::string ReportJson(const BenchFlags& flags, const Session& session, const In
               {"load_ms", measured.load_ms},
               {"first_run_ms", measured.first_run_ms},
               {"first_result_ms", measured.load_ms + measured.first_run_ms},
+              {"callers", flags.callers},
               {"runs", measured.runs},
+              {"runs_per_second", measured.runs_per_second},
               {"latency_ms", Json::Object(latency)},
               {"peak_memory_bytes", measured.peak_memory ? Json(*measured.peak_memory) : nullptr},
               {"step_runs", measured.step_runs},
@@ -167,6 +171,10 @@ std::string ReportText(const BenchFlags& flags, const Session& session, const In
   latency.Add(names);
   latency.Add(times);
 
+  Table rate("<>");
+  rate.Add({"callers", std::to_string(flags.callers)});
+  rate.Add({"runs a second", fmt::format("{:.1f}", measured.runs_per_second)});
+
   Table costs("<>");
   costs.Add({"load", fmt::format("{:.1f} ms", measured.load_ms)});
   costs.Add({"first run", fmt::format("{:.1f} ms", measured.first_run_ms)});
@@ -176,7 +184,8 @@ std::string ReportText(const BenchFlags& flags, const Session& session, const In
   return fmt::format("{}, {} thread{}\n", Headline(flags.model, session), session.thread_count(),
                      session.thread_count() == 1 ? "" : "s") +
          inputs.Section() + latency.Section(fmt::format("Latency in ms ({} runs)", measured.runs)) +
-         costs.Section("Start and memory") + StepsText(measured, flags.all_steps);
+         rate.Section("Throughput") + costs.Section("Start and memory") +
+         StepsText(measured, flags.all_steps);
 }
 
 std::string Measure(const BenchFlags& flags, bool json) {
@@ -191,7 +200,9 @@ std::string Measure(const BenchFlags& flags, bool json) {
   // Taken now, since a small model's list of times can outweigh the model.
   measured.peak_memory = PeakMemory();
 
-  const Samples latency = TimeRuns(session, inputs.values(), flags.timing);
+  const Stopwatch running;
+  const Samples latency = TimeRuns(session, inputs.values(), flags.timing, flags.callers);
+  measured.runs_per_second = 1000.0 * latency.count() / running.milliseconds();
   measured.runs = latency.count();
   measured.latency_ms = {{"min", latency.Percentile(0)},   {"p50", latency.Percentile(50)},
                          {"p90", latency.Percentile(90)},  {"p99", latency.Percentile(99)},
@@ -218,6 +229,7 @@ Outcome Bench(CommandLine& line) {
   AddModelFlags(line, flags.model);
   AddInputFlags(line, flags.inputs);
   AddTimingFlags(line, flags.timing);
+  line.AddCount("--callers", flags.callers, 1, "Threads that run the session at once (default 1)");
   line.AddFlag("--steps", flags.all_steps, "List every step in order, not just the slowest");
   line.Footer(
       "Inputs that no file gives are random.\n\n"

@@ -1,6 +1,8 @@
 #include "timing.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <numeric>
 
 namespace tenon::cli {
@@ -30,14 +32,22 @@ double TimeRun(const Session& session, std::span<const NamedValue> inputs) {
 }
 
 Samples TimeRuns(const Session& session, std::span<const NamedValue> inputs,
-                 const TimingFlags& flags) {
+                 const TimingFlags& flags, int64_t callers) {
   const int64_t least_runs = flags.runs > 0 ? flags.runs : kLeastRuns;
   const double least_ms = flags.runs > 0 ? 0 : 1000 * flags.seconds;
-  std::vector<double> times;
+  std::atomic<int64_t> started = 0;
   const Stopwatch stopwatch;
-  while (std::ssize(times) < least_runs || stopwatch.milliseconds() < least_ms) {
-    times.push_back(TimeRun(session, inputs));
-  }
+  const auto call = [&] {
+    std::vector<double> times;
+    while (started++ < least_runs || stopwatch.milliseconds() < least_ms) {
+      times.push_back(TimeRun(session, inputs));
+    }
+    return times;
+  };
+  std::vector<std::future<std::vector<double>>> others;
+  for (int64_t i = 1; i < callers; ++i) others.push_back(std::async(std::launch::async, call));
+  std::vector<double> times = call();
+  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(times));
   return Samples(std::move(times));
 }
 

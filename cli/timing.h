@@ -38,9 +38,9 @@ class Samples {
 
 double TimeRun(const Session& session, std::span<const NamedValue> inputs);
 
-// Times as many runs as the flags ask for. The caller has warmed the session up.
+// Times as many runs as the flags ask for, which `callers` threads share. The session is warm.
 Samples TimeRuns(const Session& session, std::span<const NamedValue> inputs,
-                 const TimingFlags& flags);
+                 const TimingFlags& flags, int64_t callers = 1);
 
 struct StepTimes {
   size_t runs = 0;

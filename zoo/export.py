@@ -78,6 +78,7 @@ EXPORTERS: dict[str, Callable[..., None]] = {
     "vit": partial(with_optimum, "google/vit-base-patch16-224", "image-classification"),
     "detr": partial(with_optimum, "facebook/detr-resnet-50", "object-detection"),
     "bert": partial(with_optimum, "google-bert/bert-base-uncased", "fill-mask"),
+    "bert-encoder": partial(with_optimum, "google-bert/bert-base-uncased", "feature-extraction"),
     "gpt2": partial(with_optimum, "openai-community/gpt2", "text-generation-with-past"),
     "t5": partial(with_optimum, "google-t5/t5-small", "text2text-generation-with-past"),
     "whisper": partial(

@@ -235,6 +235,10 @@ def test_bench(cli, model):
     steps = [(step["kind"], step["provider"], step["nodes"]) for step in report["steps"]]
     assert steps == [("Add", "cpu", ["adder"]), ("Mul", "cpu", ["scaler"])]
 
+    together = cli.json("bench", model, "--runs", "50", "--callers", "4")
+    assert (together["callers"], together["runs"]) == (4, 50)
+    assert 0 < together["runs_per_second"] <= 4 * 1000 / together["latency_ms"]["mean"]
+
     text = cli.text("bench", model, "--seconds", "0", "--steps")
     for part in ("(5 runs)", "p99", "first result", "peak memory", "adder"):
         assert part in text

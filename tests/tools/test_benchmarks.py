@@ -1,5 +1,6 @@
 """The benchmark's method and reports, with scripted engines in place of real ones."""
 
+import dataclasses
 import json
 import math
 import re
@@ -9,12 +10,12 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from benchmarks import main, race, worker, workloads
+from benchmarks import chart, main, race, report, suite, worker, workloads
 from benchmarks.store import Store, WorkloadError
 
 DIGITS = Path(__file__).parents[2] / "examples/digits/model.onnx"
 ANSWER = np.array([3.0, 4.0])
-SETTINGS = race.Settings(list(worker.ENGINES), threads=2, rounds=3, seconds=1, tolerance=1e-4)
+SETTINGS = race.Settings(list(worker.ENGINES)[:4], threads=2, rounds=3, seconds=1, tolerance=1e-4)
 
 
 class Engines:
@@ -33,8 +34,10 @@ class Engines:
         return worker.Trial("1.0", outputs, ms * 10, [ms, ms, ms * 50], ms + 100)
 
 
-def results_of(engines):
-    comparison = race.race("m", DIGITS, {"x": ANSWER}, SETTINGS, engines)
+def results_of(engines, original=None):
+    comparison = race.race(
+        "m", workloads.Workload(DIGITS, [{"x": ANSWER}], original), SETTINGS, engines
+    )
     return {result.engine: result for result in comparison.results}
 
 
@@ -84,6 +87,51 @@ def test_one_wrong_answer_in_any_round_leaves_no_time(last):
     assert results["openvino"].median_ms == 10
 
 
+def test_a_quantised_model_may_lose_little_more_than_it_does_on_the_reference():
+    def off(factor):
+        return [[{"y": ANSWER * factor}]] * SETTINGS.rounds
+
+    engines = Engines(onnxruntime=off(1.1), tenon=off(0.88), openvino=off(1.13))
+    results = results_of(engines, original=Path("float32.onnx"))
+    assert engines.jobs[-1].model == Path("float32.onnx")
+    assert results["onnxruntime"].errors == {"y": pytest.approx(0.1)}
+    assert (results["tenon"].problem, results["openvino"].problem) == (None, "wrong answer")
+
+
+def test_the_summary_is_against_the_better_peer_of_each_model():
+    def comparison(model, **times):
+        return race.Comparison(model, {}, [race.Result(e, median_ms=t) for e, t in times.items()])
+
+    comparisons = [
+        comparison("a", tenon=1, onnxruntime=9, openvino=8),
+        comparison("b", tenon=4, onnxruntime=2, openvino=None),
+        comparison("c", tenon=None, onnxruntime=2),
+    ]
+    assert "run time: 2.00x over 2 models; least for b, 0.50x" in report._summary(comparisons)[-1]
+
+
+def test_callers_share_the_feeds_and_each_run_has_a_time():
+    seen = []
+    job = worker.Job("tenon", DIGITS, 1, [], seconds=0.05, callers=3)
+    run_ms, rate = worker._call_together(seen.append, ["a", "b"], job)
+    assert len(run_ms) == len(seen)
+    assert seen.count("a") - seen.count("b") in (0, 1)
+    assert rate <= len(seen) / job.seconds
+
+
+def test_the_cache_is_filled_before_the_rounds():
+    engines = Engines(**{race.CACHED: [900, 1, 1, 1]})
+    settings = dataclasses.replace(SETTINGS, engines=[race.REFERENCE, race.CACHED])
+    comparison = race.race("m", workloads.Workload(DIGITS, [{"x": ANSWER}]), settings, engines)
+    assert comparison.results[1].round_medians_ms == [1, 1, 1]
+
+
+def test_the_chart_is_current():
+    speeds = chart.read_speeds()
+    assert list(speeds) == list(suite.NAMED)
+    assert chart.CHART.read_text() == chart.draw(speeds), "run python3 -m benchmarks.chart"
+
+
 def test_an_engine_that_fails_drops_out():
     engines = Engines(openvino=[1, worker.EngineError("no such operator")])
     results = results_of(engines)
@@ -94,7 +142,9 @@ def test_an_engine_that_fails_drops_out():
 
 def test_accuracy_judges_each_feed_of_one_session():
     engines = Engines(tenon=[[{"y": ANSWER}, {"y": ANSWER * 2}]])
-    comparisons = race.check_accuracy("m", DIGITS, [{"x": ANSWER}] * 2, SETTINGS, engines)
+    comparisons = race.check_accuracy(
+        "m", workloads.Workload(DIGITS, [{"x": ANSWER}] * 2), SETTINGS, engines
+    )
     assert [each.results[0].errors for each in comparisons] == [{"y": 0}, {"y": 1}]
     assert [each.results[0].problem for each in comparisons] == [None, "wrong answer"]
     assert [len(job.feeds) for job in engines.jobs] == [2, 2, 2, 2]
@@ -121,7 +171,7 @@ def test_json_and_exit_status_when_tenon_is_wrong(capsys):
     arguments = [str(DIGITS), "--json", "--without=openvino", "--threads=3"]
     assert main.main(arguments, Engines(tenon=[[{}]])) == 1
     document = json.loads(capsys.readouterr().out)
-    tenon, reference, _ = document["comparisons"][0]["results"]
+    tenon, reference, *_ = document["comparisons"][0]["results"]
     assert (tenon["errors"], tenon["median_ms"], reference["speed"]) == ({"y": None}, None, 1)
     assert document["settings"]["threads"] == 3
 
@@ -141,7 +191,7 @@ def test_a_race_that_cannot_be_held_says_why(model, message, capsys):
 
 def test_a_failed_export_leaves_no_model(tmp_path):
     with pytest.raises(WorkloadError, match="cannot export resnet50"):
-        workloads.load("resnet50", Store(tmp_path, Path("false")), {})
+        suite.load("resnet50", suite.Request(Store(tmp_path, Path("false"))))
     assert not list(tmp_path.iterdir())
 
 
