@@ -35,7 +35,9 @@ class Numbers {
   }
 
   T* data() {
-    return storage_.data() + -reinterpret_cast<uintptr_t>(storage_.data()) % kLineBytes / sizeof(T);
+    void* start = storage_.data();
+    size_t room = kLineBytes;
+    return static_cast<T*>(std::align(kLineBytes, 0, start, room));
   }
 
  private:

@@ -22,9 +22,9 @@ template <class V, class Vector>
 template <class V>
 [[gnu::always_inline]] inline void PrefetchCodes(const void* next) {
   constexpr int kBytesAhead = 2048;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(next) + kBytesAhead;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every object.
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(next) + kBytesAhead));
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead));
 }
 
 // The stream of prefetches would have a gap for these.
