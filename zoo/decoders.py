@@ -88,7 +88,7 @@ MODELS = [
     Model("gpt2", partial(_continuation, "gpt2", STORY, 50256), "wood"),
     Model("t5", _t5, "Holz"),
     _SMOLLM2,
-    # The builder's default lets an engine round the activations to 8 bits, and onnxruntime does.
+    # The builder's default lets an engine round the activations to 8 bits, and both do.
     _smollm2("smollm2-q4", 0.1, _SMOLLM2),
     _smollm2("smollm2-q4-float", 1e-4, _SMOLLM2),
 ]
