@@ -116,7 +116,7 @@ def test_shared_weights_fold_apart(conv_steps):
 def test_nothing_moves_ahead_of_a_residual_or_an_activation(conv_steps):
     add, relu = node("Add", ["p", "x"], ["q"]), node("Relu", ["p"], ["q"])
     assert conv_steps([conv(), add, norm("q")], {}, NORM) == ["Conv+Add", "Mul+Add"]
-    assert conv_steps([conv(), relu, norm("q")], {}, NORM) == ["Conv+Relu", "BatchNormalization"]
+    assert conv_steps([conv(), relu, norm("q")], {}, NORM) == ["Conv+Relu", "Mul+Add"]
     assert conv_steps([conv(), add, node("Add", ["q", "x"], ["y"])]) == ["Conv+Add", "Add"]
     assert conv_steps([conv(), relu, node("Add", ["q", "x"], ["y"])]) == ["Conv+Relu", "Add"]
     assert conv_steps([conv(), relu, node("Tanh", ["q"], ["y"])]) == ["Conv+Relu", "Tanh"]

@@ -83,16 +83,10 @@ class FusedConv {
     if (const Tensor w = context.input(1)) {
       TENON_CHECK(kit::ExpectShape("W", w.shape(), weight_shape_));
     }
-    TENON_TRY(const kit::Window window,
-              attributes_.Place(ChannelsFirst(context.input(0).shape()), weight_shape_,
-                                context.input(kBiasInput)));
-    const Shape output_shape = ChannelsLast(window.output_shape);
-    context.SetOutputShape(0, output_shape);
-    TENON_CHECK(kit::PrepareResidual(context, output_shape));
-    if (ElementCount(output_shape) == 0) return Task();
+    TENON_TRY(const auto window, PlaceFusedConv(context, attributes_, weight_shape_));
+    if (!window) return Task();
 
-    const Convolution convolution(isa_, filters_, ImageWindow(output_shape[0], window.axes),
-                                  context.thread_count());
+    const Convolution convolution(isa_, filters_, *window, context.thread_count());
     const ScratchLayout scratch(context, packed_ != nullptr ? 0 : PackedBytes(),
                                 convolution.ScratchSize());
     return [=, this](RunContext& run) {

@@ -34,4 +34,15 @@ Epilogue FusedEpilogue::Bind(const kit::RunContext& run) const {
   return epilogue;
 }
 
+Result<std::optional<ImageWindow>> PlaceFusedConv(kit::PrepareContext& context,
+                                                  const kit::ConvAttributes& attributes, Dims w) {
+  TENON_TRY(const kit::Window window, attributes.Place(kit::ChannelsFirst(context.input(0).shape()),
+                                                       w, context.input(kBiasInput)));
+  const Shape output_shape = kit::ChannelsLast(window.output_shape);
+  context.SetOutputShape(0, output_shape);
+  TENON_CHECK(kit::PrepareResidual(context, output_shape));
+  if (ElementCount(output_shape) == 0) return std::optional<ImageWindow>();
+  return std::optional(ImageWindow(output_shape[0], window.axes));
+}
+
 }  // namespace tenon::cpu

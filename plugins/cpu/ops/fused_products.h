@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/images.h"
 #include "cpu/kernels/isa.h"
 #include "kit/fused_products.h"
 
@@ -22,5 +23,10 @@ class FusedEpilogue {
   Isa isa_ = Isa::kPortable;
   kit::Activation activation_;
 };
+
+// Checks the operands of a kFusedConv whose weights have the shape `w`, and gives its output a
+// shape. Empty if that has no elements.
+Result<std::optional<ImageWindow>> PlaceFusedConv(kit::PrepareContext& context,
+                                                  const kit::ConvAttributes& attributes, Dims w);
 
 }  // namespace tenon::cpu

@@ -5,7 +5,6 @@
 #include "cpu/ops/fused_products.h"
 #include "cpu/ops/packing.h"
 #include "cpu/ops/scratch.h"
-#include "cpu/ops/windows.h"
 
 namespace tenon::cpu {
 namespace {
@@ -28,16 +27,10 @@ class QuantizedConv {
   }
 
   Result<Task> operator()(PrepareContext& context) const {
-    TENON_TRY(const kit::Window window,
-              attributes_.Place(ChannelsFirst(context.input(0).shape()), weight_shape_,
-                                context.input(kBiasInput)));
-    const Shape output_shape = ChannelsLast(window.output_shape);
-    context.SetOutputShape(0, output_shape);
-    TENON_CHECK(kit::PrepareResidual(context, output_shape));
-    if (ElementCount(output_shape) == 0) return Task();
+    TENON_TRY(const auto window, PlaceFusedConv(context, attributes_, weight_shape_));
+    if (!window) return Task();
 
-    const IntegerConvolution convolution(isa_, filters_, ImageWindow(output_shape[0], window.axes),
-                                         context.thread_count());
+    const IntegerConvolution convolution(isa_, filters_, *window, context.thread_count());
     const ScratchLayout scratch(context, 0, convolution.ScratchSize());
     return [=, this](RunContext& run) {
       const IntegerGemm gemm = Describe(run);
