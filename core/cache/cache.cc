@@ -17,8 +17,9 @@ namespace {
 namespace fs = std::filesystem;
 using Source = std::shared_ptr<const Constant>;
 
-// Only these two are ever trimmed, since the folder may hold files of the user's.
+// Only these are ever trimmed, since the folder may hold files of the user's.
 constexpr const char* kWeights = "tenon-weights";
+constexpr const char* kDigests = "tenon-digests";
 constexpr const char* kProviders = "tenon-providers";
 constexpr const char* kFormat = "Tenon weight 1";
 // A smaller tensor is made sooner than its file is opened.
@@ -61,12 +62,13 @@ Status MakeFolder(const fs::path& folder) {
 }  // namespace
 
 Cache::Cache(fs::path folder, uint64_t limit, ThreadPool& pool)
-    : folder_(std::move(folder)), limit_(limit), pool_(pool) {}
+    : folder_(std::move(folder)), limit_(limit), pool_(pool), digests_(folder_ / kDigests) {}
 
 Cache::~Cache() {
   try {
     Log(TENON_LOG_INFO, "cache",
         Format("{}: found {} weights, wrote {}", folder_.string(), found_count_, written_count_));
+    if (writes_) digests_.Save();
     Trim();
   } catch (...) {  // NOLINT(bugprone-empty-catch): the next session trims it.
   }
@@ -115,13 +117,13 @@ std::string Cache::FolderFor(const std::string& provider) {
   return made.ok() ? folder.string() : "";
 }
 
-Result<std::string> Cache::KeyOf(const Request& request, std::span<const Source> sources) const {
+Result<std::string> Cache::KeyOf(const Request& request, std::span<const Source> sources) {
   std::string all =
       Format("{} {} {} {}", kFormat, DigestOf(request.recipe), request.type, request.shape);
   for (const Source& source : sources) {
     all += ',';
     if (source == nullptr) continue;
-    TENON_TRY(const std::string digest, DigestOf(*source, pool_));
+    TENON_TRY(const std::string digest, digests_.DigestOf(*source, pool_));
     all += digest;
   }
   return DigestOf(all);
@@ -173,7 +175,7 @@ void Cache::Trim() const {
   };
   std::vector<File> files;
   uint64_t total = 0;
-  for (const char* part : {kWeights, kProviders}) {
+  for (const char* part : {kWeights, kDigests, kProviders}) {
     std::error_code failure;
     for (fs::recursive_directory_iterator entry(folder_ / part, failure), end;
          !failure && entry != end; entry.increment(failure)) {

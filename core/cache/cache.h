@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/thread_pool.h"
+#include "cache/known_digests.h"
 #include "graph/constant.h"
 
 namespace tenon::core {
@@ -40,7 +41,7 @@ class Cache {
 
  private:
   Result<std::string> KeyOf(const Request& request,
-                            std::span<const std::shared_ptr<const Constant>> sources) const;
+                            std::span<const std::shared_ptr<const Constant>> sources);
   // None if there is no sound entry.
   Value Map(const std::string& key, const Request& request) const;
   Status Write(const std::string& key, const Value& tensor) const;
@@ -51,6 +52,7 @@ class Cache {
   std::filesystem::path folder_;
   uint64_t limit_;
   ThreadPool& pool_;
+  KnownDigests digests_;
   bool writes_ = true;
   uint64_t used_bytes_ = 0;  // Of the entries that this session maps.
   size_t found_count_ = 0;

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <ctime>
 #include <system_error>
 
 #include "base/text.h"
@@ -61,6 +62,19 @@ Status ByteSource::Read(uint64_t offset, size_t length, void* destination) const
     }
   }
   return {};
+}
+
+std::string ByteSource::Stamp() const {
+  // A write within the same tick of the file system's clock would leave the times as they are.
+  constexpr time_t kSettledSeconds = 2;
+  struct stat facts{};
+  if (descriptor_ < 0 || fstat(descriptor_, &facts) != 0) return "";
+  // Programs can set the other times, but not that of the last change. Where even that is in whole
+  // seconds, it may be an image's fixed one.
+  const timespec changed = facts.st_ctim;
+  if (changed.tv_nsec == 0 || changed.tv_sec + kSettledSeconds > std::time(nullptr)) return "";
+  return Format("{} {} {} {}.{} {}.{}", facts.st_dev, facts.st_ino, facts.st_size, changed.tv_sec,
+                changed.tv_nsec, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec);
 }
 
 }  // namespace tenon::core

@@ -30,6 +30,9 @@ class ByteSource {
   }
   // For a range that it contains. Fails if the file has shrunk since it was opened.
   Status Read(uint64_t offset, size_t length, void* destination) const;
+  // Text that is another once the file has been written to or replaced. Empty if that cannot be
+  // counted on.
+  std::string Stamp() const;
 
  private:
   std::string path_;

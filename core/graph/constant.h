@@ -30,6 +30,9 @@ class Constant {
   int64_t element_count() const { return ElementCount(shape_); }
   size_t byte_size() const { return ByteSize(type_, element_count()); }
   bool in_memory() const { return source_ == nullptr; }
+  // Where it lies, unless it is in memory.
+  const ByteSource& source() const { return *source_; }
+  uint64_t offset() const { return offset_; }
   // Null unless it is a small tensor of numbers.
   const Value* small_numbers() const {
     const bool small = type_ != ElementType::kString && byte_size() <= kSmallConstantBytes;

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,39 @@ def test_other_weights_in_the_same_file_have_other_entries(rng, new_model, cache
         os.utime(path, (0, 0))
         assert_answers(open_session(path, cache), expected)
         assert len(entries(cache)) == count
+
+
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+def test_the_weights_of_a_file_that_has_settled_are_read_once(rng, new_model, cache):
+    def opens_without_reading():
+        before = bytes_read()
+        assert_answers(open_session(path, cache), expected)
+        return bytes_read() - before < MIB
+
+    def settle():
+        time.sleep(2.05)
+
+    table = random_array(rng, [512, 512])
+    path, expected = new_model(table=table)
+    settle()
+    assert [opens_without_reading() for _ in range(2)] == [False, True]
+
+    [digests] = cache.glob("tenon-digests/*")
+    text = digests.read_bytes()
+    digests.write_bytes(text[:32] + text[96:128] + text[64:96] + text[32:64] + text[128:])
+    assert [opens_without_reading() for _ in range(2)] == [False, True]
+
+    # Only the end of one weight changes, and the file keeps its inode, size and time.
+    facts, row = path.stat(), table[IDS["ids"][1]]
+    path.write_bytes(path.read_bytes().replace(row.tobytes(), (-row).tobytes()))
+    os.utime(path, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+    expected[1] *= -1
+    assert not opens_without_reading()
+    settle()
+    assert [opens_without_reading() for _ in range(2)] == [False, True]
 
 
 def test_another_instruction_set_has_another_entry(new_model, cache, monkeypatch):
