@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <random>
 
 #include "commands.h"
 #include "error.h"
@@ -16,12 +17,14 @@ namespace tenon::cli {
 namespace {
 
 constexpr size_t kSlowestSteps = 10;
+constexpr int64_t kMostVariants = 256;
 
 struct BenchFlags {
   ModelFlags model;
   InputFlags inputs{.random = true};
   TimingFlags timing;
   int64_t callers = 1;
+  std::vector<std::string> varied;
   bool all_steps = false;
 };
 
@@ -188,8 +191,44 @@ std::string ReportText(const BenchFlags& flags, const Session& session, const In
          StepsText(measured, flags.all_steps);
 }
 
+// The flags of each set of inputs. The first has the largest sizes, and the rest are shuffled.
+std::vector<InputFlags> Variants(const BenchFlags& flags) {
+  struct Span {
+    std::string symbol;
+    int64_t low;
+    int64_t high;
+  };
+  std::vector<Span> spans;
+  int64_t steps = 0;
+  for (const std::string& setting : flags.varied) {
+    const size_t equals = setting.rfind('=');
+    const std::vector<std::string> bounds = Split(setting.substr(equals + 1), ",");
+    const bool has_form = equals != std::string::npos && bounds.size() == 2;
+    const int64_t low = has_form ? ParseInteger(bounds[0]).value_or(-1) : -1;
+    const int64_t high = has_form ? ParseInteger(bounds[1]).value_or(-1) : -1;
+    if (low < 0 || high < low || high > INT32_MAX) {
+      Fail<UsageError>("--vary: expected SYMBOL=LOW,HIGH, such as length=16,128, found {}",
+                       Quoted(setting));
+    }
+    spans.push_back({setting.substr(0, equals), low, high});
+    steps = std::clamp(high - low, steps, kMostVariants - 1);
+  }
+  std::vector<InputFlags> variants(steps + 1, flags.inputs);
+  std::mt19937_64 random(flags.inputs.seed);
+  for (int64_t i = 0; i <= steps; ++i) {
+    for (const auto& [symbol, low, high] : spans) {
+      const int64_t size = high - (high - low) * i / std::max<int64_t>(steps, 1);
+      variants[i].dims.push_back(fmt::format("{}={}", symbol, size));
+    }
+    if (i > 1) std::swap(variants[i], variants[1 + random() % i]);
+  }
+  return variants;
+}
+
 std::string Measure(const BenchFlags& flags, bool json) {
-  Inputs inputs(flags.inputs);
+  std::vector<Inputs> variants;
+  for (const InputFlags& variant : Variants(flags)) variants.emplace_back(variant);
+  Inputs& inputs = variants.front();
   Measurements measured;
   const Stopwatch loading;
   const Session session = OpenSession(flags.model);
@@ -200,8 +239,13 @@ std::string Measure(const BenchFlags& flags, bool json) {
   // Taken now, since a small model's list of times can outweigh the model.
   measured.peak_memory = PeakMemory();
 
+  std::vector<std::span<const NamedValue>> feeds;
+  for (Inputs& variant : variants) {
+    if (&variant != &inputs) variant.Gather(session.info());
+    feeds.push_back(variant.values());
+  }
   const Stopwatch running;
-  const Samples latency = TimeRuns(session, inputs.values(), flags.timing, flags.callers);
+  const Samples latency = TimeRuns(session, feeds, flags.timing, flags.callers);
   measured.runs_per_second = 1000.0 * latency.count() / running.milliseconds();
   measured.runs = latency.count();
   measured.latency_ms = {{"min", latency.Percentile(0)},   {"p50", latency.Percentile(50)},
@@ -230,12 +274,15 @@ Outcome Bench(CommandLine& line) {
   AddInputFlags(line, flags.inputs);
   AddTimingFlags(line, flags.timing);
   line.AddCount("--callers", flags.callers, 1, "Threads that run the session at once (default 1)");
+  line.AddRepeated("--vary", flags.varied, "SYMBOL=LOW,HIGH",
+                   "Give a symbolic dimension another size in each timed run");
   line.AddFlag("--steps", flags.all_steps, "List every step in order, not just the slowest");
   line.Footer(
       "Inputs that no file gives are random.\n\n"
       "Examples:\n"
       "  tenon bench resnet.onnx --threads 2\n"
-      "  tenon bench bert.onnx --dim length=128 --runs 100 --steps");
+      "  tenon bench bert.onnx --dim length=128 --runs 100 --steps\n"
+      "  tenon bench bert.onnx --vary length=16,128 --callers 4");
   line.Parse();
   return {Measure(flags, line.json())};
 }

@@ -78,7 +78,7 @@ std::optional<Timing> Measure(const ExplainFlags& flags, const Session& session,
   try {
     session.Run(inputs.values());
     for (int64_t i = 0; i < flags.timing.warmup; ++i) session.Run(inputs.values());
-    const Samples latency = TimeRuns(session, inputs.values(), flags.timing);
+    const Samples latency = TimeRuns(session, {inputs.values()}, flags.timing);
     StepTimes steps = TimeSteps(session, inputs.values(), latency);
     return Timing{inputs.ToJson(),        inputs.Section(), latency.count(),
                   latency.Percentile(50), steps.runs,       std::move(steps.medians)};

@@ -31,7 +31,7 @@ double TimeRun(const Session& session, std::span<const NamedValue> inputs) {
   return stopwatch.milliseconds();
 }
 
-Samples TimeRuns(const Session& session, std::span<const NamedValue> inputs,
+Samples TimeRuns(const Session& session, const std::vector<std::span<const NamedValue>>& feeds,
                  const TimingFlags& flags, int64_t callers) {
   const int64_t least_runs = flags.runs > 0 ? flags.runs : kLeastRuns;
   const double least_ms = flags.runs > 0 ? 0 : 1000 * flags.seconds;
@@ -39,8 +39,9 @@ Samples TimeRuns(const Session& session, std::span<const NamedValue> inputs,
   const Stopwatch stopwatch;
   const auto call = [&] {
     std::vector<double> times;
-    while (started++ < least_runs || stopwatch.milliseconds() < least_ms) {
-      times.push_back(TimeRun(session, inputs));
+    for (int64_t turn = 0;
+         (turn = started++) < least_runs || stopwatch.milliseconds() < least_ms;) {
+      times.push_back(TimeRun(session, feeds[turn % feeds.size()]));
     }
     return times;
   };

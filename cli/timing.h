@@ -38,8 +38,9 @@ class Samples {
 
 double TimeRun(const Session& session, std::span<const NamedValue> inputs);
 
-// Times as many runs as the flags ask for, which `callers` threads share. The session is warm.
-Samples TimeRuns(const Session& session, std::span<const NamedValue> inputs,
+// Times as many runs as the flags ask for, which `callers` threads share. They take the `feeds` in
+// turn. The session is warm.
+Samples TimeRuns(const Session& session, const std::vector<std::span<const NamedValue>>& feeds,
                  const TimingFlags& flags, int64_t callers = 1);
 
 struct StepTimes {

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from cli_harness import echo_model
-from harness import make_model, node
+from harness import make_model, node, parse
 from onnx import helper, numpy_helper
 
 A = np.array([[1, 5, 3], [9, 2, 9]], np.float32)
@@ -242,6 +242,17 @@ def test_bench(cli, model):
     text = cli.text("bench", model, "--seconds", "0", "--steps")
     for part in ("(5 runs)", "p99", "first result", "peak memory", "adder"):
         assert part in text
+
+
+def test_bench_varies_a_dimension(cli, tmp_path):
+    """The model fails unless the length is 3 or more."""
+    model = tmp_path / "third.onnx"
+    onnx.save(parse("(float[N] x) => (y) <int64 i = {2}> { y = Gather(x, i) }"), model)
+    report = cli.json("bench", model, "--vary", "N=3,9", "--runs", "7", "--callers", "2")
+    assert (report["inputs"][0]["shape"], report["runs"]) == ([9], 7)
+    assert "Gather" in cli.error("bench", model, "--vary", "N=2,9", "--runs", "8")
+    for setting in ("N", "N=3", "N=9,3", "N=-1,3", "3,9"):
+        assert "--vary: expected" in cli.error("bench", model, "--vary", setting, status=2)
 
 
 def test_inspect(cli, model):
