@@ -4,6 +4,7 @@ pkg_check_modules(TEXT_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc re2)
 add_subdirectory(kernels)
 
 tenon_add_plugin(cpu SOURCES
+  byte_fusions.cc
   elementwise_fusion.cc
   operators.cc
   ops/activations.cc
@@ -11,6 +12,7 @@ tenon_add_plugin(cpu SOURCES
   ops/arithmetic.cc
   ops/attention.cc
   ops/bits.cc
+  ops/byte_operators.cc
   ops/cast.cc
   ops/conv.cc
   ops/conv_transpose.cc
@@ -20,6 +22,7 @@ tenon_add_plugin(cpu SOURCES
   ops/einsum.cc
   ops/elementwise.cc
   ops/embedding.cc
+  ops/float_conv.cc
   ops/formula.cc
   ops/functions.cc
   ops/fused_attention.cc
@@ -47,6 +50,7 @@ tenon_add_plugin(cpu SOURCES
   ops/multi_head.cc
   ops/normalization.cc
   ops/optimizers.cc
+  ops/packing.cc
   ops/pad.cc
   ops/pool.cc
   ops/quantize.cc
@@ -60,7 +64,9 @@ tenon_add_plugin(cpu SOURCES
   ops/resize.cc
   ops/rotary.cc
   ops/scatter.cc
+  ops/separable_conv.cc
   ops/sequences.cc
+  ops/sibling_products.cc
   ops/signal.cc
   ops/softmax.cc
   ops/sort.cc

@@ -14,7 +14,7 @@ void AddArithmetic(OpTable& ops, Isa isa);
 void AddAttention(OpTable& ops, Isa isa);
 void AddBitOperators(OpTable& ops);
 void AddCasts(OpTable& ops);
-void AddConvolutions(OpTable& ops, Isa isa);
+void AddConvolutions(OpTable& ops, ProductSettings settings);
 void AddCumulatives(OpTable& ops);
 void AddDeformConv(OpTable& ops, Isa isa);
 void AddDeterminant(OpTable& ops);
@@ -36,7 +36,7 @@ void AddLinearAttention(OpTable& ops, Isa isa);
 void AddLogic(OpTable& ops);
 void AddLowBitProducts(OpTable& ops, Isa isa);
 void AddMaps(OpTable& ops);
-void AddMatrixProducts(OpTable& ops, Isa isa);
+void AddMatrixProducts(OpTable& ops, ProductSettings settings);
 void AddMicrosoftAttention(OpTable& ops, Isa isa);
 void AddMovement(OpTable& ops);
 void AddNgrams(OpTable& ops);
@@ -64,7 +64,7 @@ void AddTransposedConvolutions(OpTable& ops, Isa isa);
 void AddTrees(OpTable& ops);
 void AddUnpooling(OpTable& ops);
 
-OpTable MakeOpTable(Isa isa) {
+OpTable MakeOpTable(Isa isa, Precision precision) {
   OpTable ops;
   kit::AddFusedSpellings(ops);
   kit::AddQuantizedRewrites(ops);
@@ -74,7 +74,7 @@ OpTable MakeOpTable(Isa isa) {
   AddAttention(ops, isa);
   AddBitOperators(ops);
   AddCasts(ops);
-  AddConvolutions(ops, isa);
+  AddConvolutions(ops, {isa, precision});
   AddCumulatives(ops);
   AddDeformConv(ops, isa);
   AddDeterminant(ops);
@@ -96,7 +96,7 @@ OpTable MakeOpTable(Isa isa) {
   AddLogic(ops);
   AddLowBitProducts(ops, isa);
   AddMaps(ops);
-  AddMatrixProducts(ops, isa);
+  AddMatrixProducts(ops, {isa, precision});
   AddMicrosoftAttention(ops, isa);
   AddMovement(ops);
   AddNgrams(ops);

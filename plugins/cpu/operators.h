@@ -6,6 +6,6 @@
 
 namespace tenon::cpu {
 
-kit::OpTable MakeOpTable(Isa isa);
+kit::OpTable MakeOpTable(Isa isa, Precision precision = Precision::kFloat32);
 
 }  // namespace tenon::cpu

@@ -5,10 +5,13 @@
 #include <memory>
 #include <string>
 
+#include "cpu/byte_fusions.h"
 #include "cpu/elementwise_fusion.h"
 #include "cpu/kernels/isa.h"
 #include "cpu/operators.h"
 #include "cpu/ops/integer_products.h"
+#include "cpu/ops/separable_conv.h"
+#include "cpu/ops/sibling_products.h"
 #include "cpu/quantized_passes.h"
 #include "kit/adapt.h"
 #include "kit/fused_products.h"
@@ -20,7 +23,8 @@ namespace {
 
 class CpuProvider final : public plugin::Provider {
  public:
-  explicit CpuProvider(Isa isa) : isa_(isa), ops_(MakeOpTable(isa)) {}
+  CpuProvider(Isa isa, Precision precision)
+      : isa_(isa), precision_(precision), ops_(MakeOpTable(isa, precision)) {}
 
   Status Select(const TenonGraph& graph, plugin::Selection& selection) override {
     ops_.Select(graph, selection);
@@ -47,13 +51,16 @@ class CpuProvider final : public plugin::Provider {
     kit::FuseAttention(graph);
     TENON_CHECK(kit::FuseProducts(graph, kFusedIntegerMatMul));
     TENON_CHECK(kit::UseChannelsLast(graph));
-    WriteBytesFromConvolutions(graph);
+    KeepBytes(graph, isa_);
+    TENON_CHECK(FuseSeparableConvolutions(graph, {isa_, precision_}));
+    TENON_CHECK(FuseSiblingProducts(graph, {isa_, precision_}));
     kit::FuseAddLayerNorm(graph);
     FuseElementwise(graph, isa_);
     return {};
   }
 
   Isa isa_;
+  Precision precision_;
   kit::OpTable ops_;
 };
 
@@ -79,9 +86,12 @@ Result<plugin::DeviceList> ListDevices() {
   return plugin::DeviceList{{Format("{} ({})", name, NameOf(isa)), TENON_DEVICE_CPU, vendor}};
 }
 
-Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues&) {
+Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& options) {
   TENON_TRY(const Isa isa, ChooseIsa());
-  return std::make_unique<CpuProvider>(isa);
+  const std::string& precision = options.at("precision");
+  if (precision == "f32") return std::make_unique<CpuProvider>(isa, Precision::kFloat32);
+  if (precision == "bf16") return std::make_unique<CpuProvider>(isa, Precision::kBfloat16);
+  return InvalidArgument("option \"precision\": expected f32 or bf16, found \"{}\"", precision);
 }
 
 }  // namespace
@@ -92,6 +102,8 @@ TENON_PLUGIN(plugin, "cpu", TENON_VERSION) {
   MakeOpTable(Isa::kPortable).DefineOperators(plugin);
   plugin.SetProvider(
       {.flags = TENON_PROVIDER_REFERENCE,
+       .options = {{"precision", TENON_OPTION_TEXT, "f32",
+                    "Of float32 products with constant weights: f32 or bf16."}},
        .list_devices = ListDevices,
        .create = Create,
        .list_operators = [] { return MakeOpTable(Isa::kPortable).ListOperators(); }});

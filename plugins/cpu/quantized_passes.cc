@@ -9,6 +9,7 @@
 #include "cpu/ops/quantized_conv.h"
 #include "kit/fused_products.h"
 #include "kit/matcher.h"
+#include "kit/products.h"
 #include "kit/window.h"
 
 namespace tenon::cpu {
@@ -116,6 +117,36 @@ void ReplaceWithScaledProduct(Match& m) {
   fused.SetInput(kFusedIntegerInputs.b.scale, m[scale]);
 }
 
+// Lets a product do a DynamicQuantizeLinear that serves it alone. The scale from that is A's, or
+// else a factor of B's.
+void AbsorbDynamicQuantization(kit::Graph& graph, Node& product) {
+  constexpr IntegerInputs kAt = kFusedIntegerInputs;
+  Node* const quantize = product.input(0)->producer();
+  if (quantize == nullptr || quantize->op != "DynamicQuantizeLinear") return;
+  const auto serves_only = [&](const Value* value, size_t input) {
+    return value != nullptr && value == product.input(input) && value->SoleConsumer() == &product;
+  };
+  if (quantize->input(0)->type != kFloat32 || !serves_only(quantize->output(0), 0) ||
+      !serves_only(quantize->output(2), kAt.a.zero_point)) {
+    return;
+  }
+  std::vector<Value*> inputs(product.inputs().begin(), product.inputs().end());
+  std::vector<Node*> absorbed{quantize};
+  if (const Value* const a_scale = quantize->output(1); !serves_only(a_scale, kAt.a.scale)) {
+    Node* const mul = a_scale != nullptr ? a_scale->SoleConsumer() : nullptr;
+    if (mul == nullptr || mul->op != "Mul" || !serves_only(mul->output(0), kAt.b.scale) ||
+        inputs[kAt.a.scale] != nullptr) {
+      return;
+    }
+    inputs[kAt.b.scale] = mul->input(mul->input(0) == a_scale ? 1 : 0);
+    absorbed.push_back(mul);
+  }
+  inputs[0] = quantize->input(0);
+  inputs[kAt.a.scale] = inputs[kAt.a.zero_point] = nullptr;
+  graph.Replace(product, {kFusedIntegerMatMul, inputs, {product.output(0)}}, absorbed).label =
+      "DynamicQuantizeMatMul";
+}
+
 // ---- Between DequantizeLinear and QuantizeLinear ----
 
 // The DequantizeLinear that gives `value` from bytes with one constant scale, or else null.
@@ -175,57 +206,36 @@ void ReadBytesInConv(const kit::Graph& graph, Node& conv, const Node& x) {
   ReadBytes(conv, 1, *w, kWScale, kWZeroPoint);
 }
 
+// Whether a Gemm is a MatMul, of B or its transpose, and a bias.
+bool IsLinearLayer(const Node& gemm, const kit::ProductAttributes& attributes, int64_t columns) {
+  const Value* const c = gemm.input(kit::kBiasInput);
+  return !attributes.transpose_a && attributes.alpha == 1 && gemm.input(0)->HasRank(2) &&
+         (c == nullptr || (attributes.beta == 1 && c->shape == Shape{columns}));
+}
+
 void ReadBytesInMatMul(const kit::Graph& graph, Node& product, const Node& x) {
-  const Node* const w = WeightSourceOf(graph, product.input(1), 1);
-  if (w == nullptr || !w->input(0)->HasRank(2) || w->input(0)->shape->front() > kDeepestSum) return;
-  product.op = kFusedIntegerMatMul;
-  product.label = "DequantizeLinear+MatMul";
+  const Result<kit::ProductAttributes> attributes = kit::ProductAttributes::Parse(product);
+  if (!attributes.ok()) return;
+  const int64_t axis = attributes->transpose_b ? 0 : 1;
+  const Node* const w = WeightSourceOf(graph, product.input(1), axis);
+  if (w == nullptr || !w->input(0)->HasRank(2)) return;
+  const Shape& shape = *w->input(0)->shape;
+  if (shape[1 - axis] > kDeepestSum) return;
+  if (attributes->is_gemm && !IsLinearLayer(product, *attributes, shape[axis])) return;
+  product.label = "DequantizeLinear+" + std::exchange(product.op, kFusedIntegerMatMul);
   ReadBytes(product, 0, x, kFusedIntegerInputs.a.scale, kFusedIntegerInputs.a.zero_point);
   ReadBytes(product, 1, *w, kFusedIntegerInputs.b.scale, kFusedIntegerInputs.b.zero_point);
-}
-
-constexpr Capture conv{"conv"};
-
-kit::Verdict CanWriteBytes(const Match& m) {
-  using enum kit::Activation::Kind;
-  const Node& node = m.node(conv);
-  if (node.input(0)->type == kFloat32) return kit::Decline("it does not read bytes");
-  if (node.input(kit::kResidualInput) != nullptr) return kit::Decline("it has a residual");
-  TENON_TRY(const kit::Activation activation, kit::FusedActivationOf(node));
-  if (activation.kind != kIdentity && activation.kind != kRelu && activation.kind != kClip) {
-    return kit::Decline("its activation is more than a clamp");
-  }
-  if (!ConstantQuantizationOf(m.graph(), m.root())) return kit::Decline("it has no one scale");
-  return kit::Accept();
-}
-
-void ReplaceWithByteWriter(Match& m) {
-  const Node& node = m.node(conv);
-  Value* const y_scale = m.root().input(1);
-  Value* const y_zero_point = m.root().input(2);
-  Node& fused = m.ReplaceWith(node.op, {node.inputs().begin(), node.inputs().end()}, &node);
-  fused.label += "+QuantizeLinear";
-  fused.SetInput(QuantizedConvInput::kYScale, y_scale);
-  fused.SetInput(QuantizedConvInput::kYZeroPoint, y_zero_point);
 }
 
 }  // namespace
 
 void ReadBytesInProducts(kit::Graph& graph) {
   for (Node* node : graph.Nodes()) {
-    if (node->op != "Conv" && node->op != "MatMul") continue;
+    if (node->op != "Conv" && node->op != "MatMul" && node->op != "Gemm") continue;
     const Node* const x = ByteSourceOf(graph, node->input(0));
     if (x != nullptr) (node->op == "Conv" ? ReadBytesInConv : ReadBytesInMatMul)(graph, *node, *x);
   }
   graph.RemoveUnused();
-}
-
-void WriteBytesFromConvolutions(kit::Graph& graph) {
-  using kit::Op, kit::Rest;
-  kit::Fuse(graph, {{.name = "quantised convolution",
-                     .pattern = Op("QuantizeLinear", Op(kit::kFusedConv, Rest()).As(conv), Rest()),
-                     .guard = CanWriteBytes,
-                     .replacement = ReplaceWithByteWriter}});
 }
 
 Status DequantizeWeights(kit::Graph& graph, Isa isa) {
@@ -246,6 +256,9 @@ void FuseIntegerProducts(kit::Graph& graph) {
                      .pattern = Op("Mul", kit::AnyOrder(Op("Cast", sums), scale)),
                      .guard = CanScaleColumns,
                      .replacement = ReplaceWithScaledProduct}});
+  for (Node* node : graph.Nodes()) {
+    if (node->op == kFusedIntegerMatMul) AbsorbDynamicQuantization(graph, *node);
+  }
 }
 
 }  // namespace tenon::cpu

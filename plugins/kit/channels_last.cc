@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "kit/fused_products.h"
+#include "kit/matcher.h"
 #include "kit/shapes.h"
 #include "kit/window.h"
 
@@ -61,6 +62,7 @@ class LayoutPass {
   Status Visit(Node& node) {
     if (node.op == kFusedConv || node.op == kFusedConvTranspose) return MoveConv(node);
     if (IsWindowPool(node)) return MovePool(node, node.input(0)->shape->size());
+    if (node.op == "Reshape") return MoveReshape(node);
 
     // The rest follow their inputs.
     const size_t rank = RankOfImages(node);
@@ -174,6 +176,24 @@ class LayoutPass {
                     rank);
   }
 
+  // Between an image and a list of its pixels, whose Transpose the layout then makes needless.
+  Status MoveReshape(Node& node) {
+    Value& from = *node.input(0);
+    const Value& to = *node.output(0);
+    if (!from.shape || !to.shape || std::min(from.shape->size(), to.shape->size()) < 3 ||
+        !ProvablyEqual(Dims(*from.shape).first(2), Dims(*to.shape).first(2))) {
+      return {};
+    }
+    const bool lists_pixels = born_channels_last_.contains(&from) &&
+                              PermutationOf(to.SoleConsumer(), 3) == ChannelsLast(Axes(3));
+    const bool makes_image = to.shape->size() > 3 && from.HasRank(3) && from.SoleConsumer() &&
+                             PermutationOf(from.producer(), 3) == ChannelsFirst(Axes(3));
+    if (!lists_pixels && !makes_image) return {};
+    node.SetInt(kChannelsLastAttribute, 1);
+    TENON_CHECK(MoveInput(node, 0, from.shape->size()));
+    return MoveOutput(node, to.shape->size());
+  }
+
   Status MoveNormalization(Node& node) {
     TENON_TRY(const std::vector<Node*> parts, SpellAsScaleAndShift(graph_, node));
     for (Node* part : parts) TENON_CHECK(MoveElementwise(*part, part->input(0)->shape->size()));
@@ -223,6 +243,7 @@ class LayoutPass {
     const Shape places = ChannelsFirst(Axes(rank));
     for (int64_t& axis : *perm) axis = places[axis];
     node.SetInts("perm", *perm);
+    if (*perm == Axes(rank)) node.op = "Identity";
     return MoveInput(node, 0, rank);
   }
 
@@ -266,6 +287,7 @@ class LayoutPass {
       perm = ChannelsLast(*earlier);
       value = value->producer()->input(0);
     }
+    if (perm == Axes(rank) && value->HasRank(rank)) return value;
     graph_.InsertBefore(reader, {"Transpose", {value}, {twin}}).SetInts("perm", perm);
     return twin;
   }

@@ -35,7 +35,8 @@ inline constexpr size_t kBiasInput = 2;
 inline constexpr size_t kResidualInput = 3;
 inline constexpr size_t kFilterScalesInput = 4;  // Of a Conv: a constant float32 for each filter.
 
-// A pool with this attribute reads and writes channels-last.
+// A pool or a Reshape with this attribute reads and writes channels-last. The latter is still given
+// a channels-first shape, and keeps the first two axes of that.
 inline constexpr const char* kChannelsLastAttribute = "channels_last";
 
 void SetActivation(Node& node, const Activation& activation);

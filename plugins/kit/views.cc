@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "kit/fused_products.h"
 #include "kit/late.h"
 #include "kit/shapes.h"
+#include "kit/window.h"
 
 namespace tenon::kit {
 namespace {
@@ -43,12 +45,24 @@ Result<Shape> ResolveShape(Dims from, Dims wanted, bool allow_zero) {
   return shape;
 }
 
+Result<Shape> ResolveImageShape(Dims from, Dims wanted, bool allow_zero) {
+  TENON_CHECK(ExpectRankAtLeast("data", from, 3));
+  const Shape image = ChannelsFirst(from);
+  TENON_TRY(const Shape shape, ResolveShape(image, wanted, allow_zero));
+  if (shape.size() > 2 && shape[0] == image[0] && shape[1] == image[1]) return ChannelsLast(shape);
+  return InvalidArgument("input \"shape\": expected the batch and channels of {}, found {}", image,
+                         shape);
+}
+
 Status LowerReshape(Lowering& op) {
   TENON_TRY(const bool allow_zero, op.attributes().Bool("allowzero", false));
+  const bool is_channels_last = op.attributes().Has(kChannelsLastAttribute);
   return op.Emit(
       [=](PrepareContext& context) -> Result<Task> {
         TENON_TRY(const Shape wanted, ReadInts(context.input(1), "shape"));
-        TENON_TRY(const Shape shape, ResolveShape(context.input(0).shape(), wanted, allow_zero));
+        const Dims from = context.input(0).shape();
+        TENON_TRY(const Shape shape, is_channels_last ? ResolveImageShape(from, wanted, allow_zero)
+                                                      : ResolveShape(from, wanted, allow_zero));
         return ViewAs(context, shape);
       },
       {.read_in_prepare = {1}});

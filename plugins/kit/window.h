@@ -33,6 +33,8 @@ struct WindowAxis {
   int64_t pad_begin = 0;
   int64_t pad_end = 0;
 
+  bool operator==(const WindowAxis&) const = default;
+
   // Cells [begin, end) of the kernel.
   struct Cells {
     int64_t begin;

@@ -12,6 +12,9 @@
 #include "cpu/kernels/quantize.h"
 
 namespace tenon::cpu {
+
+std::vector<Isa> IsasUnderTest();  // In kernels_test.cc.
+
 namespace {
 
 class QuantizedKernels : public testing::TestWithParam<Isa> {
@@ -235,7 +238,32 @@ TEST_P(QuantizedKernels, BytesRoundToEvenAndComeBack) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, QuantizedKernels, testing::ValuesIn(SupportedIsas()),
+TEST_P(QuantizedKernels, SumsOfBytesRoundToEvenAndSaturate) {
+  constexpr int64_t kCount = 203;
+  for (int trial = 0; trial < 8; ++trial) {
+    const bool is_signed = trial % 2 != 0;
+    const int least = is_signed ? INT8_MIN : 0;
+    const auto coding = [&] {
+      return Quantization{Scales(1)[0], static_cast<int>(Below(256)) + least};
+    };
+    const QuantizedSum sum{coding(), coding(), coding(), is_signed, trial / 2 % 2 != 0};
+    const auto real = [&](uint8_t byte, Quantization of) {
+      return ((is_signed ? static_cast<int8_t>(byte) : byte) - of.zero_point) * double{of.scale};
+    };
+    const auto a = Bytes(kCount), b = Bytes(kCount);
+    auto y = a, expected = a;
+    for (int64_t i = 0; i < kCount; ++i) {
+      double x = real(a[i], sum.a) + real(b[i], sum.b);
+      if (sum.rectifies) x = std::max(x, 0.0);
+      const int whole = static_cast<int>(std::nearbyint(x / sum.y.scale)) + sum.y.zero_point;
+      expected[i] = std::clamp(whole, least, least + 255);
+    }
+    sum.Run(GetParam(), y.data(), b.data(), kCount, y.data());
+    EXPECT_TRUE(y == expected) << "trial " << trial;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, QuantizedKernels, testing::ValuesIn(IsasUnderTest()),
                          [](const auto& test) { return std::string(NameOf(test.param)); });
 
 }  // namespace

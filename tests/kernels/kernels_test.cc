@@ -11,6 +11,7 @@
 
 #include "cpu/kernels/convolution.h"
 #include "cpu/kernels/gemm.h"
+#include "cpu/kernels/separable_convolution.h"
 #include "cpu/kernels/transpose.h"
 
 namespace tenon::cpu {
@@ -39,6 +40,7 @@ class Floats {
   Floats(const Floats&) = delete;
   ~Floats() { munmap(base_, mapped_); }
 
+  int64_t size() const { return size_; }
   float* data() const { return data_; }
   float& operator[](int64_t i) const { return data_[i]; }
   std::vector<float> Copy() const { return {data_, data_ + size_}; }
@@ -111,6 +113,20 @@ class Kernels : public testing::TestWithParam<Isa> {
   void CheckProduct(int64_t rows, int64_t columns, int64_t depth, bool with_specials = false);
   void CheckConvolution(const Filters& filters, const ImageWindow& window);
 
+  // For bfloat16, leaves operands that rounding does not change.
+  void Shorten(const Floats& a, const Floats& b) const {
+    for (const Floats* numbers : {&a, &b}) {
+      for (int64_t i = 0; precision_ == Precision::kBfloat16 && i < numbers->size(); ++i) {
+        (*numbers)[i] = std::round((*numbers)[i] * 256) / 256;
+      }
+    }
+  }
+  void Round(int64_t depth, int64_t columns, const Floats& packed) const {
+    if (precision_ != Precision::kBfloat16) return;
+    RoundPanels(isa_, depth, columns, packed.Copy().data(), packed.data());
+  }
+
+  Precision precision_ = Precision::kFloat32;
   const Isa isa_ = GetParam();
   std::mt19937 random_{7};
 };
@@ -127,6 +143,7 @@ void Kernels::CheckProduct(int64_t rows, int64_t columns, int64_t depth, bool wi
                                    {b.data() + depth * columns, 1, depth},
                                    {b.data(), 2 * columns, 2}};
   const StridedMatrix view = layouts[Between(0, 2)];
+  Shorten(a, b);
   if (with_specials) {
     a[0] = kNan;
     a[a_stride + depth - 1] = kInfinity;
@@ -145,8 +162,9 @@ void Kernels::CheckProduct(int64_t rows, int64_t columns, int64_t depth, bool wi
     }
   }
   PackPanels(isa_, depth, columns, view, packed.data());
+  Round(depth, columns, packed);
   Multiply({isa_, rows, columns, depth, a.data(), a_stride, packed.data(), c.data(), c_stride,
-            epilogue});
+            epilogue, precision_});
   ASSERT_TRUE(AreClose(c.data(), expected, depth)) << rows << " x " << columns << " x " << depth;
 }
 
@@ -166,6 +184,29 @@ TEST_P(Kernels, MultipliesAroundEveryCacheBlockSize) {
   }
   CheckProduct(2 * kMaxGatheredRows + 5, 2 * 256 + 3, 2);
   for (int trial = 0; trial < 6; ++trial) CheckProduct(2, 256 + 17, 1100);
+}
+
+TEST_P(Kernels, FewRowsTakeSeveralPanelsAtOnce) {
+  for (int64_t rows = 1; rows <= kFewRows; ++rows) {
+    for (const int64_t step : {-1, 0, 1}) CheckProduct(rows, 8 * PanelWidth(isa_) + step, 7);
+    CheckProduct(rows, 5 * PanelWidth(isa_), 515);
+  }
+}
+
+TEST_P(Kernels, MultipliesAndConvolvesInBfloat16) {
+  precision_ = Precision::kBfloat16;
+  for (int64_t rows = 0; rows <= kTileRows + 1; ++rows) {
+    for (int64_t columns = 0; columns <= PanelWidth(isa_) + 3; columns += 3) {
+      ASSERT_NO_FATAL_FAILURE(CheckProduct(rows, columns, 2 * Between(0, 19)));
+    }
+    CheckProduct(rows, 4 * PanelWidth(isa_) + 1, 6);
+  }
+  CheckProduct(kMaxGatheredRows + 1, 5, 2 * 257);
+  CheckProduct(2, 256 + 17, 1030);
+  CheckProduct(5, 19, 8, true);
+  const kit::WindowAxis strided[] = {{9, 5, 3, 2, 1, 1, 1}, {7, 4, 3, 2, 1, 1, 1}};
+  for (const int64_t inputs : {2, 18, 70})
+    CheckConvolution({1, 19, inputs, 9}, ImageWindow(2, strided));
 }
 
 TEST_P(Kernels, ProductsKeepNanAndInfinityInTheirRows) {
@@ -224,6 +265,8 @@ void Kernels::CheckConvolution(const Filters& filters, const ImageWindow& window
   const Floats scales(channels, random_), bias(channels, random_);
   const Floats residual(window.pixels() * channels, random_),
       y(window.pixels() * channels, random_);
+  Shorten(x, w);
+  if (precision_ == Precision::kBfloat16) std::fill_n(scales.data(), channels, 0.5F);
   if (Between(0, 3) == 0) x[0] = kNan;
   const Epilogue epilogue = RandomEpilogue(bias, residual, y);
 
@@ -242,10 +285,12 @@ void Kernels::CheckConvolution(const Filters& filters, const ImageWindow& window
     }
   }
   PackFilters(isa_, filters, w.data(), scales.data(), packed.data());
+  Round(filters.depth(), outputs, packed);
   const Convolution convolution(isa_, filters, window, Between(1, 3));
   const Floats scratch(RoundUp(convolution.ScratchSize(), 8) / 4, random_);
   for (int64_t part = 0; part < convolution.part_count(); ++part) {
-    convolution.Run({x.data(), packed.data(), y.data(), epilogue}, part, scratch.data());
+    convolution.Run({x.data(), packed.data(), y.data(), epilogue, precision_}, part,
+                    scratch.data());
   }
   ASSERT_TRUE(AreClose(y.data(), expected, filters.depth()))
       << groups << " groups of " << inputs << " to " << outputs << ", " << cells << " cells";
@@ -292,6 +337,71 @@ TEST_P(Kernels, ConvolvesDepthwise) {
     const ImageWindow window(Between(1, 2), RandomAxes());
     ASSERT_NO_FATAL_FAILURE(CheckConvolution({channels, 1, 1, window.cells()}, window));
   }
+}
+
+TEST_P(Kernels, SlidesDepthwiseWindows) {
+  for (int trial = 0; trial < 60; ++trial) {
+    kit::WindowAxis width{.kernel = 3 + trial % 3 * 2, .stride = 1 + trial % 2};
+    width.output = Between(kSlidePixels, 3 * kSlidePixels);
+    const int64_t reach = width.Coordinate(width.output - 1, width.kernel);
+    width.pad_begin = Between(0, trial < 50 ? 3 : reach - 1);
+    width.pad_end = Between(0, std::min<int64_t>(4, reach - width.pad_begin - 1));
+    width.input = reach - width.pad_begin - width.pad_end;
+    const kit::WindowAxis axes[] = {{2, 4, 3, 1, 1, 3, 1}, width};
+    ASSERT_NO_FATAL_FAILURE(
+        CheckConvolution({Between(2, 35), 1, 1, 3 * width.kernel}, ImageWindow(1, axes)));
+  }
+}
+
+// The convolutions that it is held against are tested above.
+TEST_P(Kernels, DepthFirstChangesNoBit) {
+  int planned = 0;
+  for (int trial = 0; trial < 60; ++trial) {
+    const auto axis = [&](int64_t output) {
+      kit::WindowAxis made{0, output, Between(1, 3), Between(1, 4), Between(1, 2), Between(0, 3)};
+      made.input = std::max<int64_t>(made.Coordinate(output - 1, made.kernel) - Between(0, 4), 1);
+      return made;
+    };
+    const kit::WindowAxis axes[] = {axis(Between(1, 30)), axis(Between(5, 25))};
+    const kit::WindowAxis before[] = {{axes[0].input, axes[0].input},
+                                      {axes[1].input, axes[1].input}};
+    const kit::WindowAxis after[] = {{axes[0].output, axes[0].output},
+                                     {axes[1].output, axes[1].output}};
+    const int64_t batch = Between(1, 2), channels = Between(2, 9);
+    std::vector<PlacedFilters> stages{
+        {{1, channels, 2, 1}, {batch, before}},
+        {{channels, 1, 1, axes[0].kernel * axes[1].kernel}, {batch, axes}},
+        {{1, 3, channels, 1}, {batch, after}}};
+    if (trial % 3 != 1) stages.erase(stages.begin() + trial % 3);
+    const auto separable = SeparableConvolution::Plan(isa_, stages, Between(1, 3));
+    if (!separable) continue;
+    ++planned;
+
+    const int64_t size = std::max(InputPixels(stages[0].window), stages[1].window.pixels()) * 9;
+    const Floats numbers(size + 999, random_), first(size, random_), second(size, random_);
+    const Floats scratch(RoundUp(separable->ScratchSize(), 8) / 4, random_);
+    std::vector<ConvolutionOperands> operands;
+    for (const auto& [filters, window] : stages) {
+      const size_t i = operands.size();
+      operands.push_back({i == 0 ? numbers.data() : operands.back().output,
+                          &numbers[Between(0, 99)], i == 1 ? second.data() : first.data(),
+                          RandomEpilogue(numbers, numbers, numbers)});
+      if (i + 1 < stages.size()) operands[i].epilogue.residual = nullptr;
+      const Convolution alone(isa_, filters, window, 1);
+      const Floats own(RoundUp(alone.ScratchSize(), 8) / 4, random_);
+      alone.Run(operands[i], 0, own.data());
+    }
+    const auto& [filters, window] = stages.back();
+    const Floats y(window.pixels() * filters.groups * filters.outputs, random_);
+    const std::vector<float> expected(operands.back().output, operands.back().output + y.size());
+    for (ConvolutionOperands& stage : operands) stage.output = y.data();
+    for (size_t i = 1; i < operands.size(); ++i) operands[i].input = nullptr;
+    for (int64_t part = separable->part_count(); part-- > 0;) {
+      separable->Run(operands, part, scratch.data());
+    }
+    ASSERT_TRUE(y.Copy() == expected) << "trial " << trial;
+  }
+  EXPECT_GT(planned, 30);
 }
 
 double PoolOf(Channelwise::Kind kind, const std::vector<int64_t>& under, const float* x,

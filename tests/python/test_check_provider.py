@@ -303,7 +303,7 @@ def test_the_cpu_provider_passes_on_every_kind_of_value(cli):
     for name in ("sequence_insert_at_back", "string_split_basic", "cast_FLOAT_to_INT4", "Conv2d"):
         assert found[name] == "passed"
     assert found["optional_has_element_empty_optional_input"] == "passed"
-    assert rules_passed(report) == RULES - {"bad-options", "device-tensors"}
+    assert rules_passed(report) == RULES - {"device-tensors"}
 
 
 def test_the_simulated_device_passes(cli, build_dir):

@@ -165,4 +165,8 @@ def test_a_dynamically_quantized_layer_is_one_product(rng, scale_shape, fuses):
     ]
     model = make_model(nodes, feeds, constants=constants)
     check(model, feeds, atol=1e-5)
-    assert ("MatMulIntegerToFloat+Add+Add+Tanh" in step_names(model)) == fuses
+    assert (step_names(model) == ["DynamicQuantizeMatMul+Add+Add+Tanh"]) == fuses
+    for needed in ("q", "x_scale", "x_zero", "scale"):
+        model = make_model(nodes, feeds, ["y", needed], constants)
+        check(model, feeds, atol=1e-5)
+        assert ("MatMulIntegerToFloat+Add+Add+Tanh" in step_names(model)) == fuses

@@ -6,7 +6,7 @@
 #include "cpu/kernels/microkernels.h"
 
 // Results stay in registers only if every index into them is a constant.
-#define TENON_UNROLLED_FOR(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
+#define TENON_UNROLLED_FOR(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); ++i)
 
 namespace tenon::cpu::microkernel {
 

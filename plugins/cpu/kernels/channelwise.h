@@ -20,6 +20,8 @@ struct Channelwise {
   Kind kind;
   ImageWindow window;
   int64_t channels;
+  // Unless zero, the input holds only so many rows at a time: row r is at r % ring_rows.
+  int64_t ring_rows = 0;
 
   // In bytes, for each thread.
   size_t ScratchSize() const;
@@ -31,6 +33,9 @@ struct Channelwise {
   // kernel.
   void Run(const float* input, const float* weights, const Epilogue& epilogue, float* output,
            int64_t part, int64_t parts, void* scratch) const;
+  // The same for one line, at whose start `output` and the epilogue's residual are.
+  void RunLine(const float* input, const float* weights, const Epilogue& epilogue, float* output,
+               int64_t line, void* scratch) const;
 };
 
 }  // namespace tenon::cpu

@@ -190,7 +190,8 @@ void Convolution::MultiplyDirectly(const Operands& operands, int64_t group_run, 
                 .packed_b = operands.packed_filters + group * packed_size,
                 .c = operands.output + group * filters_.outputs,
                 .c_stride = filters_.groups * filters_.outputs,
-                .epilogue = operands.epilogue.From(0, group * filters_.outputs, 0)};
+                .epilogue = operands.epilogue.From(0, group * filters_.outputs, 0),
+                .precision = operands.precision};
   };
   if (window_.IsPointwise()) {
     for (int64_t group = first_group; group < end_group; ++group)

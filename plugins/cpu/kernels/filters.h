@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/isa.h"
 #include "cpu/kernels/transpose.h"
 
 namespace tenon::cpu {
@@ -38,6 +39,8 @@ struct ConvolutionOperands {
   const float* packed_filters;
   float* output;
   Epilogue epilogue;
+  // As a Gemm's. bfloat16 needs one group, an even number of inputs, and no Winograd.
+  Precision precision = Precision::kFloat32;
 };
 
 }  // namespace tenon::cpu

@@ -1,5 +1,7 @@
 #include "cpu/kernels/gemm.h"
 
+#include <tenon/plugin/half.h>
+
 #include <algorithm>
 #include <cstring>
 #include <limits>
@@ -14,8 +16,10 @@ namespace {
 // second-level cache of 512 KiB.
 constexpr int64_t kMaxSliceDepth = 512;
 constexpr int64_t kMaxColumns = 256;
+constexpr int64_t kStagedRowStride = kMaxSliceDepth / 2 + kLineBytes / sizeof(float);
 
 // A stretch of the depth that one call of a microkernel covers: whole segments, or a part of one.
+// Depths count the rows of the packed operand.
 struct Slice {
   int64_t first_segment;
   int64_t segments;
@@ -29,13 +33,12 @@ struct Slice {
 // The slices follow from the depth alone, and so does the order in which products are summed.
 class Slices {
  public:
-  Slices(int64_t segments, int64_t segment_depth)
+  Slices(int64_t segments, int64_t segment_depth, int64_t most)
       : segments_(segments),
         segment_depth_(segment_depth),
-        parts_(CeilDiv(segment_depth, kMaxSliceDepth)),
-        size_(parts_ > 1
-                  ? segments * parts_
-                  : CeilDiv(segments, kMaxSliceDepth / std::max<int64_t>(segment_depth, 1))) {}
+        parts_(CeilDiv(segment_depth, most)),
+        size_(parts_ > 1 ? segments * parts_
+                         : CeilDiv(segments, most / std::max<int64_t>(segment_depth, 1))) {}
 
   int64_t size() const { return size_; }
 
@@ -61,65 +64,125 @@ class Slices {
 // Multiplies the rows of one block by slices of panels.
 class RowGroup {
  public:
-  RowGroup(const Gemm& gemm, const Block& block, GatheredRows a)
-      : gemm_(gemm),
-        kernels_(MicrokernelsFor(gemm.isa)),
-        a_(a),
-        first_row_(block.row_begin),
-        rows_(block.row_end - block.row_begin),
-        tiles_(CeilDiv(rows_, kTileRows)) {}
+  // `staging` has room for a slice of each row, if the tiles want pairs.
+  RowGroup(const Gemm& gemm, const Block& block, GatheredRows a, float* staging)
+      : gemm_(gemm), block_(block), a_(a), staging_(staging) {}
 
-  const float* Weights(const Slice& slice, int64_t column) const {
-    const int64_t width = std::min(kernels_.panel_width, gemm_.columns - column);
-    return gemm_.packed_b + column * gemm_.depth + slice.begin * RoundUp(width, kernels_.lanes);
-  }
-
-  // Meanwhile brings the weights at `next` from memory: each tile fetches its share.
-  void MultiplyPanel(const Slice& slice, int64_t column, const float* next) const {
-    const int64_t columns = std::min(kernels_.panel_width, gemm_.columns - column);
-    const int64_t vectors = CeilDiv(columns, kernels_.lanes);
-    const int64_t row_bytes = kernels_.panel_width * int64_t{sizeof(float)};
-    const int64_t prefetch_step = std::min<int64_t>(CeilDiv(row_bytes, tiles_), kLineBytes);
-    GemmTile tile{.a = a_.starts + slice.first_segment * rows_,
-                  .a_stride = rows_,
-                  .a_offset = a_.offset + slice.offset,
-                  .segments = slice.segments,
-                  .segment_depth = slice.segment_depth,
-                  .b = Weights(slice, column),
-                  .c = gemm_.c + first_row_ * gemm_.c_stride + column,
-                  .c_stride = gemm_.c_stride,
-                  .columns = columns,
-                  .store = gemm_.epilogue.From(first_row_, column, gemm_.c_stride).InRegisters(),
-                  .prefetch = reinterpret_cast<uintptr_t>(next),
-                  .prefetch_step = static_cast<uintptr_t>(prefetch_step)};
-    if (slice.begin > 0) {
-      tile.store.bias = nullptr;
-      tile.store.addend = tile.c;
-    }
-    if (slice.begin + slice.depth() < gemm_.depth) tile.store.clamps = false;
-
-    // Tiles of nearly equal height, since a very low one cannot keep the multipliers busy.
-    const int64_t low_height = rows_ / tiles_;
-    const int64_t high_tiles = rows_ % tiles_;
-    for (int64_t i = 0;; ++i) {
-      const int64_t height = low_height + (i < high_tiles ? 1 : 0);
-      kernels_.gemm[height - 1][vectors - 1](tile);
-      if (i + 1 == tiles_) break;
-      tile.a += height;
-      tile.c += height * tile.c_stride;
-      if (tile.store.addend != nullptr) tile.store.addend += height * tile.c_stride;
-      tile.prefetch += slice.depth() * prefetch_step;
+  void Multiply() {
+    const Slices slices(a_.segments, depth_ / a_.segments, kMaxSliceDepth / elements_);
+    const int64_t width = kernels_.panel_width;
+    const int64_t wide = rows_ <= kFewRows ? kPanelsOfFewRows[rows_ - 1] * width : 0;
+    const int64_t chunk = wide > 0 && staging_ == nullptr ? wide : kMaxColumns;
+    for (int64_t begin = block_.column_begin; begin < block_.column_end; begin += chunk) {
+      const int64_t end = std::min(begin + chunk, block_.column_end);
+      for (int64_t s = 0; s < slices.size(); ++s) {
+        const Slice slice = slices[s];
+        ReadRows(slice);
+        int64_t column = begin;
+        for (; wide > 0 && column + wide <= end; column += wide) {
+          tiles_.of_few_rows[rows_ - 1](FirstTile(slice, column, wide));
+        }
+        const float* after_slice = s + 1 < slices.size()
+                                       ? Weights(slices[s + 1], begin)
+                                       : Weights(slices[0], end < gemm_.columns ? end : 0);
+        for (; column < end; column += width) {
+          const int64_t next = column + width;
+          MultiplyPanel(slice, column, next < end ? Weights(slice, next) : after_slice);
+        }
+      }
+      gemm_.epilogue.finish(Output(begin), rows_, end - begin, gemm_.c_stride);
     }
   }
 
  private:
+  float* Output(int64_t column) const {
+    return gemm_.c + block_.row_begin * gemm_.c_stride + column;
+  }
+
+  const float* Weights(const Slice& slice, int64_t column) const {
+    const int64_t width = std::min(kernels_.panel_width, gemm_.columns - column);
+    return gemm_.packed_b + column * depth_ + slice.begin * RoundUp(width, kernels_.lanes);
+  }
+
+  void ReadRows(const Slice& slice) {
+    in_slice_ = {a_.starts + slice.first_segment * rows_, slice.segments,
+                 a_.offset + slice.offset * elements_};
+    if (staging_ == nullptr) return;
+    const auto make_pairs = PairMicrokernelsFor(gemm_.isa).make_pairs;
+    for (int64_t r = 0; r < rows_; ++r) {
+      float* const row = staging_ + r * kStagedRowStride;
+      staged_rows_[r] = row;
+      for (int64_t s = 0; s < slice.segments; ++s) {
+        make_pairs(in_slice_.starts[s * rows_ + r] + in_slice_.offset, slice.segment_depth,
+                   row + s * slice.segment_depth);
+      }
+    }
+    in_slice_ = {staged_rows_, 1};
+  }
+
+  GemmTile FirstTile(const Slice& slice, int64_t column, int64_t columns) const {
+    GemmTile tile{
+        .a = in_slice_.starts,
+        .a_stride = rows_,
+        .a_offset = in_slice_.offset,
+        .segments = in_slice_.segments,
+        .segment_depth = staging_ != nullptr ? slice.depth() : slice.segment_depth,
+        .b = Weights(slice, column),
+        .b_stride = kernels_.panel_width * depth_,
+        .c = Output(column),
+        .c_stride = gemm_.c_stride,
+        .columns = columns,
+        .store = gemm_.epilogue.From(block_.row_begin, column, gemm_.c_stride).InRegisters()};
+    if (slice.begin > 0) {
+      tile.store.bias = nullptr;
+      tile.store.addend = tile.c;
+    }
+    if (slice.begin + slice.depth() < depth_) tile.store.clamps = false;
+    return tile;
+  }
+
+  // Meanwhile brings the weights at `next` from memory: each tile fetches its share.
+  void MultiplyPanel(const Slice& slice, int64_t column, const float* next) const {
+    GemmTile tile =
+        FirstTile(slice, column, std::min(kernels_.panel_width, gemm_.columns - column));
+    const int64_t vectors = CeilDiv(tile.columns, kernels_.lanes);
+    const int64_t count = CeilDiv(rows_, kTileRows);
+    const int64_t row_bytes = kernels_.panel_width * int64_t{sizeof(float)};
+    tile.prefetch = reinterpret_cast<uintptr_t>(next);
+    tile.prefetch_step = std::min<int64_t>(CeilDiv(row_bytes, count), kLineBytes);
+
+    // Tiles of nearly equal height, since a very low one cannot keep the multipliers busy.
+    const int64_t low_height = rows_ / count;
+    const int64_t high_tiles = rows_ % count;
+    for (int64_t i = 0;; ++i) {
+      const int64_t height = low_height + (i < high_tiles ? 1 : 0);
+      tiles_.of_one_panel[height - 1][vectors - 1](tile);
+      if (i + 1 == count) break;
+      tile.a += height;
+      tile.c += height * tile.c_stride;
+      if (tile.store.addend != nullptr) tile.store.addend += height * tile.c_stride;
+      tile.prefetch += slice.depth() * tile.prefetch_step;
+    }
+  }
+
   const Gemm& gemm_;
-  const Microkernels& kernels_;
-  GatheredRows a_;
-  int64_t first_row_;
-  int64_t rows_;
-  int64_t tiles_;
+  const Block& block_;
+  const GatheredRows a_;
+  float* const staging_;
+  const int64_t rows_ = block_.row_end - block_.row_begin;
+  const int64_t elements_ = gemm_.precision == Precision::kBfloat16 ? 2 : 1;  // In a word of B.
+  const int64_t depth_ = gemm_.depth / elements_;
+  const Microkernels& kernels_ = MicrokernelsFor(gemm_.isa);
+  const GemmTiles& tiles_ = elements_ > 1 ? PairMicrokernelsFor(gemm_.isa).gemm : kernels_.gemm;
+  GatheredRows in_slice_{};
+  const float* staged_rows_[kMaxGatheredRows];
 };
+
+// Not inlined, so that other products do without so much stack.
+[[gnu::noinline]] void MultiplyPairs(const Gemm& gemm, const Block& block, GatheredRows a) {
+  alignas(kLineBytes) float staging[kMaxGatheredRows * kStagedRowStride];
+  RowGroup(gemm, block, a, staging).Multiply();
+}
 
 void PackPanel(int64_t depth, int64_t columns, int64_t width, StridedMatrix b, float* panel) {
   if (columns < width) std::fill_n(panel, depth * width, 0.0F);
@@ -156,25 +219,23 @@ void PackPanels(Isa isa, int64_t depth, int64_t columns, StridedMatrix b, float*
   }
 }
 
-void MultiplyGathered(const Gemm& gemm, const Block& block, GatheredRows a) {
-  const RowGroup group(gemm, block, a);
-  const Slices slices(a.segments, gemm.depth / a.segments);
-  const int64_t width = PanelWidth(gemm.isa);
-  for (int64_t begin = block.column_begin; begin < block.column_end; begin += kMaxColumns) {
-    const int64_t end = std::min(begin + kMaxColumns, block.column_end);
-    for (int64_t s = 0; s < slices.size(); ++s) {
-      const Slice slice = slices[s];
-      const float* after_slice = s + 1 < slices.size()
-                                     ? group.Weights(slices[s + 1], begin)
-                                     : group.Weights(slices[0], end < gemm.columns ? end : 0);
-      for (int64_t column = begin; column < end; column += width) {
-        const int64_t next = column + width;
-        group.MultiplyPanel(slice, column, next < end ? group.Weights(slice, next) : after_slice);
+void RoundPanels(Isa isa, int64_t depth, int64_t columns, const float* packed, float* rounded) {
+  for (int64_t j = 0; j < columns; j += PanelWidth(isa)) {
+    const int64_t width = PackedSize(isa, 1, std::min(PanelWidth(isa), columns - j));
+    for (int64_t k = 0; k < depth; k += 2, packed += 2 * width, rounded += width) {
+      for (int64_t i = 0; i < width; ++i) {
+        const uint32_t pair = plugin::FloatToBfloat16(packed[i]) |
+                              uint32_t{plugin::FloatToBfloat16(packed[width + i])} << 16;
+        std::memcpy(rounded + i, &pair, sizeof pair);
       }
     }
-    gemm.epilogue.finish(gemm.c + block.row_begin * gemm.c_stride + begin,
-                         block.row_end - block.row_begin, end - begin, gemm.c_stride);
   }
+}
+
+void MultiplyGathered(const Gemm& gemm, const Block& block, GatheredRows a) {
+  const bool wants_pairs =
+      gemm.precision == Precision::kBfloat16 && PairMicrokernelsFor(gemm.isa).make_pairs != nullptr;
+  wants_pairs ? MultiplyPairs(gemm, block, a) : RowGroup(gemm, block, a, nullptr).Multiply();
 }
 
 void Multiply(const Gemm& gemm, const Block& block) {
@@ -190,7 +251,11 @@ void Multiply(const Gemm& gemm, const Block& block) {
 void Multiply(const Gemm& gemm) { Multiply(gemm, {0, gemm.rows, 0, gemm.columns}); }
 
 BlockGrid::BlockGrid(Isa isa, int64_t rows, int64_t columns, int64_t depth, int64_t threads)
-    : rows_(rows), columns_(columns), panel_width_(PanelWidth(isa)) {
+    : rows_(rows), columns_(columns), column_unit_(PanelWidth(isa)) {
+  if (rows > 0 && rows <= kFewRows) {
+    const int64_t wide = column_unit_ * kPanelsOfFewRows[rows - 1];
+    if (columns >= 2 * threads * wide) column_unit_ = wide;
+  }
   // Costs count multiply-adds for each unit of depth. Fetching an element costs about this many.
   constexpr double kFetchCost = 8;
   constexpr double kLeastWorkForThread = 1 << 17;
@@ -203,11 +268,11 @@ BlockGrid::BlockGrid(Isa isa, int64_t rows, int64_t columns, int64_t depth, int6
   if (threads < 2 || rows == 0 || columns == 0) return;
 
   // First one block for each thread.
-  const int64_t panels = CeilDiv(columns, panel_width_);
+  const int64_t units = CeilDiv(columns, column_unit_);
   double least_cost = std::numeric_limits<double>::infinity();
   for (int64_t row_parts = 1; row_parts <= std::min(threads, rows); ++row_parts) {
-    const int64_t column_parts = std::min(threads / row_parts, panels);
-    const int64_t block_columns = std::min(columns, CeilDiv(panels, column_parts) * panel_width_);
+    const int64_t column_parts = std::min(threads / row_parts, units);
+    const int64_t block_columns = std::min(columns, CeilDiv(units, column_parts) * column_unit_);
     if (const double cost = cost_of(CeilDiv(rows, row_parts), block_columns); cost < least_cost) {
       least_cost = cost;
       row_parts_ = row_parts;
@@ -228,10 +293,10 @@ BlockGrid::BlockGrid(Isa isa, int64_t rows, int64_t columns, int64_t depth, int6
 Block BlockGrid::operator[](int64_t index) const {
   const int64_t i = by_rows_ ? index / column_parts_ : index % row_parts_;
   const int64_t j = by_rows_ ? index % column_parts_ : index / row_parts_;
-  const int64_t panels = CeilDiv(columns_, panel_width_);
+  const int64_t units = CeilDiv(columns_, column_unit_);
   return {ShareStart(rows_, row_parts_, i), ShareStart(rows_, row_parts_, i + 1),
-          ShareStart(panels, column_parts_, j) * panel_width_,
-          std::min(columns_, ShareStart(panels, column_parts_, j + 1) * panel_width_)};
+          ShareStart(units, column_parts_, j) * column_unit_,
+          std::min(columns_, ShareStart(units, column_parts_, j + 1) * column_unit_)};
 }
 
 }  // namespace tenon::cpu

@@ -23,6 +23,10 @@ int64_t PackedSize(Isa isa, int64_t depth, int64_t columns);
 // Writes PackedSize elements for `b`, which is depth x columns. Best aligned to a cache line.
 void PackPanels(Isa isa, int64_t depth, int64_t columns, StridedMatrix b, float* packed);
 
+// Rounds a packed operand of even depth to bfloat16. The result is laid out as one of half the
+// depth.
+void RoundPanels(Isa isa, int64_t depth, int64_t columns, const float* packed, float* rounded);
+
 // c = epilogue(a * b), where a is rows x depth and b is depth x columns. Any size may be zero.
 struct Gemm {
   Isa isa;
@@ -35,6 +39,8 @@ struct Gemm {
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
+  // With bfloat16, `packed_b` is from RoundPanels, and `a` may be rounded too. Sums stay float32.
+  Precision precision = Precision::kFloat32;
 };
 
 // A part of a product's output. Its first column starts a panel.
@@ -52,7 +58,7 @@ void Multiply(const Gemm& gemm, const Block& block);
 // Rows of a left operand that are made of segments, each of which may lie anywhere.
 struct GatheredRows {
   const float* const* starts;  // Segment s of a block's row r is at starts[s * block's rows + r].
-  int64_t segments;            // They divide the depth evenly.
+  int64_t segments;            // They divide the depth evenly; for bfloat16, half of it too.
   int64_t offset = 0;          // Added to every start.
 };
 
@@ -86,7 +92,7 @@ class BlockGrid {
  private:
   int64_t rows_;
   int64_t columns_;
-  int64_t panel_width_;
+  int64_t column_unit_;  // Whole panels.
   int64_t row_parts_ = 1;
   int64_t column_parts_ = 1;
   bool by_rows_ = true;  // Whether consecutive blocks run along a row of the grid.

@@ -48,6 +48,17 @@ struct ImageWindow {
     }
   }
 
+  // Where the rows under `count` lines of one flat image begin and end, among the input's rows.
+  std::pair<int64_t, int64_t> RowsUnder(int64_t line, int64_t count) const {
+    const kit::WindowAxis& height = axes[1];
+    const int64_t y = line % height.output;
+    const auto row_at = [&](int64_t coordinate) {
+      return line / height.output * height.input + std::clamp<int64_t>(coordinate, 0, height.input);
+    };
+    return {row_at(height.Coordinate(y, 0)),
+            row_at(height.Coordinate(y + count - 1, height.kernel - 1) + 1)};
+  }
+
   int64_t batch;
   std::array<kit::WindowAxis, kMaxImageAxes> axes;
 };

@@ -10,15 +10,20 @@ void PackIntegerFilters(Isa isa, const Filters& filters, int64_t count, const ui
   PackIntegers(isa, filters.depth(), count, {staging, is_signed, count, 1}, packed);
 }
 
-IntegerConvolution::IntegerConvolution(Isa isa, const Filters& filters, const ImageWindow& window,
-                                       int64_t threads)
+IntegerConvolution::IntegerConvolution(Isa isa, const Filters& filters, bool is_symmetric,
+                                       const ImageWindow& window, int64_t threads)
     : filters_(filters),
       window_(window),
-      grid_(IntegerGrid(isa, window.pixels(), filters.outputs, filters.depth(), threads)) {}
+      grid_(IntegerGrid(isa, window.pixels(), filters.outputs, filters.depth(), threads)) {
+  if (is_symmetric && IntegerWinograd::Pays(isa, filters, window)) {
+    winograd_.emplace(isa, filters, window, threads);
+  }
+}
 
 size_t IntegerConvolution::ScratchSize() const {
+  if (winograd_) return winograd_->ScratchSize();
   if (window_.IsPointwise()) return 0;
-  return std::min(kMaxGatheredRows, window_.pixels()) * filters_.depth();
+  return std::min(kMaxGatheredRows, window_.pixels()) * RowSize();
 }
 
 // Copies the window of each pixel from `begin` to `end` into a row.
@@ -26,7 +31,7 @@ void IntegerConvolution::Gather(const uint8_t* image, uint8_t zero, int64_t begi
                                 uint8_t* rows) const {
   const kit::WindowAxis width = window_.axes.back();
   const int64_t channels = filters_.inputs;
-  const int64_t depth = filters_.depth();
+  const int64_t depth = RowSize();
   std::memset(rows, zero, (end - begin) * depth);
   for (int64_t pixel = begin; pixel < end;) {
     const int64_t first_x = pixel % width.output;
@@ -51,6 +56,7 @@ void IntegerConvolution::Run(IntegerGemm gemm, int64_t part, void* scratch) cons
   gemm.rows = window_.pixels();
   gemm.columns = gemm.c_stride = filters_.outputs;
   gemm.depth = gemm.a_stride = filters_.depth();
+  if (winograd_) return winograd_->Run(gemm, part, scratch);
   if (window_.IsPointwise()) return Multiply(gemm, grid_[part]);
 
   const auto* const zero = static_cast<const uint8_t*>(gemm.a_coding.zero_points);
@@ -60,6 +66,7 @@ void IntegerConvolution::Run(IntegerGemm gemm, int64_t part, void* scratch) cons
     IntegerGemm rows = gemm;
     rows.rows = block.row_end - block.row_begin;
     rows.a = scratch;
+    rows.depth = rows.a_stride = RowSize();
     rows.c =
         static_cast<char*>(gemm.c) + block.row_begin * gemm.c_stride * (gemm.GivesBytes() ? 1 : 4);
     rows.epilogue = gemm.epilogue.From(block.row_begin, 0, gemm.c_stride);

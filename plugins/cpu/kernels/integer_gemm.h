@@ -9,6 +9,9 @@
 
 namespace tenon::cpu {
 
+// Packing pads the depth to a multiple of this, with zeros, and a product may count those.
+inline constexpr int kMaxGroup = 4;
+
 struct ByteMatrix {
   const void* data;
   bool is_signed;

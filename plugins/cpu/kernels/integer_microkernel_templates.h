@@ -12,6 +12,7 @@
 //   DotCodes(codes, word, partial)   adds the products of each lane's four bytes, which are below
 //                         16, with the word's four signed ones; for up to eight calls in a row
 //   SumOf(partial)        what those have added up
+//   LoadBytes(p), StoreBytes(p, v)   optional: between kLanes bytes and the lanes' lowest ones
 //
 // The rules of microkernel_templates.h hold here too. The loops around the tiles are left to the
 // compiler's vectoriser.
@@ -99,43 +100,49 @@ void MultiplyTile(const IntegerTile& tile) {
   }
 }
 
-// Calls visit(j, sum) for each column. The zero points are taken out:
-// sum((a - p) * (b - q)) = sum(a * b) - p * sum(b) - q * sum(a - p).
+// Calls visit(j, at, sum) for each result, which is in column j and `at` elements into the output.
+// The zero points are taken out: sum((a - p) * (b - q)) = sum(a * b) - p * sum(b) - q * sum(a - p).
 template <class V, class F>
-[[gnu::always_inline]] inline void ForEachSum(const ColumnTerms& columns, SumRow row, F visit) {
+[[gnu::always_inline]] inline void ForEachSum(const ColumnTerms& columns, SumRows rows, F visit) {
   const int64_t count = columns.count;
-  if (columns.is_plain) {
-    for (int64_t j = 0; j < count; ++j)
-      visit(j, static_cast<int32_t>(row.sums[j] + columns.bias[j]));
-    return;
-  }
-  for (int64_t j = 0; j < count; ++j) {
-    visit(j, static_cast<int32_t>(row.sums[j] + row.bias + columns.bias[j] -
-                                  row.zero_point * columns.sums[j] -
-                                  columns.zero_points[j] * row.centred_sum));
+  const bool is_plain = columns.is_plain;
+  for (int64_t r = 0; r < rows.count; ++r) {
+    const uint32_t* const sums = rows.sums + r * rows.stride;
+    const int64_t first = r * rows.c_stride;
+    for (int64_t j = 0; is_plain && j < count; ++j) {
+      visit(j, first + j, static_cast<int32_t>(sums[j] + columns.bias[j]));
+    }
+    for (int64_t j = 0; !is_plain && j < count; ++j) {
+      visit(j, first + j,
+            static_cast<int32_t>(sums[j] + rows.bias + columns.bias[j] -
+                                 rows.zero_point * columns.sums[j] -
+                                 columns.zero_points[j] * rows.centred_sum));
+    }
   }
 }
 
 template <class V>
-void StoreIntegers(const ColumnTerms& columns, const SumRow& row, int32_t* __restrict c) {
-  ForEachSum<V>(columns, row, [&](int64_t j, int32_t sum) { c[j] = sum; });
+void StoreIntegers(const ColumnTerms& columns, const SumRows& rows, int32_t* __restrict c) {
+  ForEachSum<V>(columns, rows, [&](int64_t, int64_t at, int32_t sum) { c[at] = sum; });
 }
 
 template <class V>
-void StoreFloats(const ColumnTerms& columns, const SumRow& row, const StoreRule& shared_rule,
+void StoreFloats(const ColumnTerms& columns, const SumRows& rows, const StoreRule& shared_rule,
                  float* c) {
   const StoreRule rule = shared_rule;
   const int64_t count = columns.count;
-  ForEachSum<V>(columns, row, [&, scale = row.scale](int64_t j, int32_t sum) {
+  ForEachSum<V>(columns, rows, [&, scale = rows.scale](int64_t j, int64_t at, int32_t sum) {
     float x = static_cast<float>(sum) * (scale * columns.scales[j]);
     if (rule.bias != nullptr) x += rule.bias[j];
-    if (rule.addend != nullptr) x += rule.addend[j];
-    c[j] = x;
+    if (rule.addend != nullptr) x += rule.addend[at];
+    c[at] = x;
   });
-  if (!rule.clamps) return;
-  for (int64_t j = 0; j < count; ++j) {
-    const float x = c[j] < rule.min ? rule.min : c[j];
-    c[j] = x > rule.max ? rule.max : x;
+  for (int64_t r = 0; rule.clamps && r < rows.count; ++r) {
+    float* const row = c + r * rows.c_stride;
+    for (int64_t j = 0; j < count; ++j) {
+      const float x = row[j] < rule.min ? rule.min : row[j];
+      row[j] = x > rule.max ? rule.max : x;
+    }
   }
 }
 
@@ -147,13 +154,80 @@ template <class V>
 }
 
 template <class V>
-void StoreBytes(const ColumnTerms& columns, const SumRow& row, const ByteRange& shared_range,
-                uint8_t* __restrict c) {
+[[gnu::always_inline]] inline typename V::Floats ToFloats(typename V::Vec words) {
+  using Floats = typename V::Floats;
+  return __builtin_convertvector(reinterpret_cast<decltype(Floats() < Floats())>(words), Floats);
+}
+
+template <class V>
+[[gnu::always_inline]] inline typename V::Vec LoadBytes(const uint8_t* bytes) {
+  using Bytes [[gnu::vector_size(V::kLanes)]] = uint8_t;
+  if constexpr (requires { V::LoadBytes(bytes); }) {
+    return V::LoadBytes(bytes);
+  } else {
+    return __builtin_convertvector(LoadVector<V, Bytes>(bytes), typename V::Vec);
+  }
+}
+
+// RoundToByte, for a vector.
+template <class V>
+[[gnu::always_inline]] inline void RoundToBytes(typename V::Floats x, ByteRange range, uint8_t* y) {
+  using Bytes [[gnu::vector_size(V::kLanes)]] = uint8_t;
+  x = x > range.min ? x : range.min;
+  x = x < range.max ? x : range.max;
+  const auto words =
+      reinterpret_cast<typename V::Vec>(x + kRounder) + static_cast<uint32_t>(range.zero_point);
+  if constexpr (requires { V::StoreBytes(y, words); }) {
+    V::StoreBytes(y, words);
+  } else {
+    const Bytes bytes = __builtin_convertvector(words, Bytes);
+    __builtin_memcpy(y, &bytes, sizeof bytes);
+  }
+}
+
+template <class V>
+void StoreBytes(const ColumnTerms& columns, const SumRows& shared_rows,
+                const ByteRange& shared_range, uint8_t* __restrict c) {
+  using Floats = typename V::Floats;
+  using Vec = typename V::Vec;
   const ByteRange range = shared_range;
-  ForEachSum<V>(columns, row, [&, scale = row.scale](int64_t j, int32_t sum) {
-    const float x = static_cast<float>(sum) * (scale * columns.scales[j]);
-    c[j] = RoundToByte<V>(x + columns.shifts[j], range);
-  });
+  const SumRows rows = shared_rows;
+  if (!columns.is_plain || columns.count % V::kLanes != 0) {
+    return ForEachSum<V>(columns, rows, [&](int64_t j, int64_t at, int32_t sum) {
+      const float x = static_cast<float>(sum) * (rows.scale * columns.scales[j]);
+      c[at] = RoundToByte<V>(x + columns.shifts[j], range);
+    });
+  }
+  for (int64_t r = 0; r < rows.count; ++r) {
+    for (int64_t j = 0; j < columns.count; j += V::kLanes) {
+      const Vec sums = LoadVector<V, Vec>(rows.sums + r * rows.stride + j) +
+                       LoadVector<V, Vec>(columns.bias + j);
+      const Floats x = ToFloats<V>(sums) * (rows.scale * LoadVector<V, Floats>(columns.scales + j));
+      RoundToBytes<V>(x + LoadVector<V, Floats>(columns.shifts + j), range,
+                      c + r * rows.c_stride + j);
+    }
+  }
+}
+
+template <class V>
+void AddBytes(const uint8_t* a, const uint8_t* b, int64_t count, const ByteSum& shared_sum,
+              uint8_t* y) {
+  const ByteSum sum = shared_sum;
+  const auto centred = [&](const uint8_t* bytes, uint32_t zero_point) {
+    return ToFloats<V>((LoadBytes<V>(bytes) ^ uint32_t{sum.flip}) - zero_point);
+  };
+  const int64_t whole = count - count % V::kLanes;
+  for (int64_t i = 0; i < whole; i += V::kLanes) {
+    RoundToBytes<V>(centred(a + i, sum.a_zero_point) * sum.a_factor +
+                        centred(b + i, sum.b_zero_point) * sum.b_factor,
+                    sum.range, y + i);
+  }
+  if (whole == count) return;
+  uint8_t rest[2][V::kLanes] = {};
+  __builtin_memcpy(rest[0], a + whole, count - whole);
+  __builtin_memcpy(rest[1], b + whole, count - whole);
+  AddBytes<V>(rest[0], rest[1], V::kLanes, sum, rest[0]);
+  __builtin_memcpy(y + whole, rest[0], count - whole);
 }
 
 template <class V>
@@ -213,7 +287,7 @@ consteval IntegerTiles MakeTiles() {
 
 // `Faster` may be one more V, for the weights that it takes.
 template <class V, class... Faster>
-consteval IntegerMicrokernels MakeTable() {
+consteval IntegerMicrokernels MakeTable(const WinogradByteMicrokernels* winograd = nullptr) {
   uint32_t shift_of_a = 0;
   if constexpr (requires { V::kShiftOfA; }) shift_of_a = V::kShiftOfA;
   return {.lanes = V::kLanes,
@@ -227,10 +301,12 @@ consteval IntegerMicrokernels MakeTable() {
           .widen_range = WidenRange<V>,
           .quantize = Quantize<V>,
           .dequantize = Dequantize<V>,
+          .add_bytes = AddBytes<V>,
           .codes = {kCodeMicrokernels<V, 2>, kCodeMicrokernels<V, 4>, kCodeMicrokernels<V, 8>},
           .round_groups = RoundGroups<V>,
           .multiply_rounded_row = MultiplyRounded<V, 1>,
-          .multiply_rounded_rows = MultiplyRounded<V, kStripRows>};
+          .multiply_rounded_rows = MultiplyRounded<V, kStripRows>,
+          .winograd = winograd};
 }
 
 }  // namespace tenon::cpu::integer_microkernel

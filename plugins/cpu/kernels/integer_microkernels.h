@@ -34,8 +34,12 @@ struct ColumnTerms {
   float shifts[kSumColumns];  // Of results that become bytes.
 };
 
-struct SumRow {
+// Neighbouring rows that have the same terms.
+struct SumRows {
   const uint32_t* sums;
+  int64_t stride;
+  int64_t count;
+  int64_t c_stride;
   uint32_t zero_point;
   uint32_t centred_sum;  // Of the row of A, less its zero point.
   uint32_t bias;
@@ -47,6 +51,16 @@ struct ByteRange {
   float min;
   float max;
   int32_t zero_point;
+};
+
+// a * a_factor + b * b_factor, of bytes less their zero points. Each is XORed with `flip` first.
+struct ByteSum {
+  uint8_t flip;
+  int32_t a_zero_point;
+  int32_t b_zero_point;
+  float a_factor;
+  float b_factor;
+  ByteRange range;
 };
 
 inline constexpr int kStripRows = 4;
@@ -89,6 +103,24 @@ struct IntegerTiles {
   void (*multiply[kTileRows][kMaxTileVectors])(const IntegerTile&);  // By rows - 1, vectors - 1.
 };
 
+// Winograd's convolution of bytes, in 16 bits, for a panel of kWinogradUnit filters. Channels come
+// in multiples of that too. Arrays are dense, and start at a cache line.
+inline constexpr int kWinogradUnit = 16;
+struct WinogradByteMicrokernels {
+  // Makes [point][channel] of the bytes, which are signed once they are XORed with `flip`.
+  void (*transform_patch)(const uint8_t* const* pixels, int64_t channels, uint8_t flip,
+                          int16_t* patch);
+  // By way. Makes [pair of channels][point][filter][2].
+  void (*transform_filters[2])(const int8_t* weights, int64_t cell_stride, int64_t channels,
+                               int16_t* filters);
+  // Makes [tile][point][filter], from the first `channels` of patches that have `all_channels`.
+  void (*multiply)(const int16_t* patches, int64_t tiles, int64_t all_channels, int64_t channels,
+                   const int16_t* filters, uint32_t* sums);
+  // Adds to the results of a tile's pixels, which are `stride` apart. Each addend must fit in 26
+  // bits.
+  void (*transform_sums)(const uint32_t* sums, uint32_t* results, int64_t stride);
+};
+
 // `least` is the least value of the bytes' type.
 struct IntegerMicrokernels {
   int64_t lanes;
@@ -97,16 +129,17 @@ struct IntegerMicrokernels {
   // The faster first. The last takes any weights.
   int64_t way_count;
   IntegerTiles ways[2];
-  void (*store_integers)(const ColumnTerms&, const SumRow&, int32_t* c);
-  void (*store_floats)(const ColumnTerms&, const SumRow&, const StoreRule&,
+  void (*store_integers)(const ColumnTerms&, const SumRows&, int32_t* c);
+  void (*store_floats)(const ColumnTerms&, const SumRows&, const StoreRule&,
                        float* c);  // Not its scale.
-  void (*store_bytes)(const ColumnTerms&, const SumRow&, const ByteRange&, uint8_t* c);
+  void (*store_bytes)(const ColumnTerms&, const SumRows&, const ByteRange&, uint8_t* c);
 
   void (*widen_range)(const float* x, int64_t count, float& min, float& max);
   void (*quantize)(const float* x, int64_t count, float scale, int32_t zero_point, int32_t least,
                    uint8_t* y);
   void (*dequantize)(const uint8_t* x, int64_t count, float scale, int32_t zero_point,
                      int32_t least, float* y);
+  void (*add_bytes)(const uint8_t* a, const uint8_t* b, int64_t count, const ByteSum&, uint8_t* y);
 
   CodeMicrokernels codes[3];  // For 2, 4 and 8 bits.
   void (*round_groups)(const float* a, int64_t count, RoundedGroup* groups);
@@ -115,6 +148,9 @@ struct IntegerMicrokernels {
                                    float* results);
   MultiplyRounded multiply_rounded_row;
   MultiplyRounded multiply_rounded_rows;
+
+  // Null where bytes are multiplied much faster than 16-bit numbers.
+  const WinogradByteMicrokernels* winograd;
 };
 
 const IntegerMicrokernels& IntegerMicrokernelsFor(Isa isa);
@@ -125,5 +161,6 @@ extern const IntegerMicrokernels kNeonIntegerMicrokernels;
 extern const IntegerMicrokernels kNeonDotIntegerMicrokernels;
 extern const IntegerMicrokernels kAvx2IntegerMicrokernels;
 extern const IntegerMicrokernels kVnniIntegerMicrokernels;
+extern const WinogradByteMicrokernels kAvx2WinogradByteMicrokernels;
 
 }  // namespace tenon::cpu

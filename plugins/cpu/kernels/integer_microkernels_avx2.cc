@@ -29,6 +29,15 @@ struct Avx2 {
   static Vec SumOf(Vec partial) {
     return DotAdd(reinterpret_cast<__m256i>(partial), _mm256_set1_epi16(1), Vec{});
   }
+  static Vec LoadBytes(const uint8_t* p) {
+    return reinterpret_cast<Vec>(_mm256_cvtepu8_epi32(_mm_loadu_si64(p)));
+  }
+  static void StoreBytes(uint8_t* p, Vec v) {
+    const __m256i halves =
+        _mm256_shuffle_epi8(reinterpret_cast<__m256i>(v), SplatGroup(0x0C080400));
+    _mm_storeu_si64(
+        p, _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+  }
 };
 
 struct Avx2Bytes : Avx2 {
@@ -52,6 +61,6 @@ struct Avx2Bytes : Avx2 {
 }  // namespace
 
 constinit const IntegerMicrokernels kAvx2IntegerMicrokernels =
-    integer_microkernel::MakeTable<Avx2, Avx2Bytes>();
+    integer_microkernel::MakeTable<Avx2, Avx2Bytes>(&kAvx2WinogradByteMicrokernels);
 
 }  // namespace tenon::cpu

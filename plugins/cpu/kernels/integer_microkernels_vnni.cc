@@ -16,9 +16,13 @@ struct Vnni {
   static __m512i LoadGroups(const int8_t* p) { return _mm512_loadu_si512(p); }
   static __m512i SplatGroup(uint32_t word) { return _mm512_set1_epi32(static_cast<int>(word)); }
   static Vec DotAdd(__m512i a, __m512i b, Vec sums) {
+#ifdef __AVX512VNNI__
     // With the intrinsic, GCC 12 copies every sum to another register and back.
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
+#else  // As the tests emulate it.
+    return reinterpret_cast<Vec>(_mm512_dpbusd_epi32(reinterpret_cast<__m512i>(sums), a, b));
+#endif
   }
   static Vec DotCodes(Vec codes, uint32_t word, Vec partial) {
     return DotAdd(reinterpret_cast<__m512i>(codes), SplatGroup(word), partial);

@@ -78,6 +78,13 @@ const Microkernels& MicrokernelsFor(Isa isa) {
   }
 }
 
+const PairMicrokernels& PairMicrokernelsFor(Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx512 && __builtin_cpu_supports("avx512bf16")) return kAvx512PairMicrokernels;
+#endif
+  return MicrokernelsFor(isa).pairs;
+}
+
 const IntegerMicrokernels& IntegerMicrokernelsFor(Isa isa) {
   switch (isa) {
 #if defined(__x86_64__)

@@ -11,6 +11,14 @@ namespace tenon::cpu {
 // In rising order of vector width, which is the order that a cap follows.
 enum class Isa { kPortable, kNeon, kAvx2, kAvx512 };
 
+// Of the operands of float32 products whose weights are constant.
+enum class Precision { kFloat32, kBfloat16 };
+
+struct ProductSettings {
+  Isa isa;
+  Precision precision;
+};
+
 // "portable", "neon", "avx2" or "avx512".
 std::string_view NameOf(Isa isa);
 

@@ -64,9 +64,8 @@ void MultiplyDirectly(const LowBitGemm& gemm, const Block& block, const T* a, in
       (rows == 1 ? multiply_row : multiply_rows)(strip, starts, length, sums);
       for (int64_t r = 0; r < rows; ++r) {
         float* c = gemm.c + (i + r) * gemm.format.columns + j;
-        for (int64_t lane = 0; lane < columns; ++lane) {
-          c[lane] = sums[r * strips.lanes() + lane] + (gemm.bias ? gemm.bias[j + lane] : 0);
-        }
+        std::copy_n(sums + r * strips.lanes(), columns, c);
+        for (int64_t k = 0; gemm.bias != nullptr && k < columns; ++k) c[k] += gemm.bias[j + k];
       }
     }
   }

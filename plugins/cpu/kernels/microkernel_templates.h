@@ -14,13 +14,24 @@
 #include <cstdint>
 
 #include "cpu/kernels/accumulators.h"
+#include "cpu/kernels/window_microkernel_templates.h"
 #include "cpu/kernels/winograd_microkernel_templates.h"
 
 namespace tenon::cpu::microkernel {
 
-template <class V, int kRows, int kVectors>
+// The float that is element `index` of each word, of which there are one or two.
+template <class V, int kElements>
+[[gnu::always_inline]] inline typename V::Vec ElementOf(typename V::Vec words, int index) {
+  if constexpr (kElements == 1) return words;
+  const auto bits = reinterpret_cast<decltype(words < words)>(words);
+  return reinterpret_cast<typename V::Vec>(index == 0 ? bits << 16 : bits & -65536);
+}
+
+// More vectors than V::kTileVectors are whole panels. Each word of B has kElements of the depth.
+template <class V, int kElements, int kRows, int kVectors>
 void MultiplyTile(const GemmTile& tile) {
-  constexpr int kWidth = kVectors * V::kLanes;
+  constexpr bool kHasOnePanel = kVectors <= V::kTileVectors;
+  constexpr int kWidth = (kHasOnePanel ? kVectors : V::kTileVectors) * V::kLanes;
   constexpr int kRowLines = (kWidth * int{sizeof(float)} + kLineBytes - 1) / kLineBytes;
   TENON_UNROLLED_FOR(r, kRows) {
     TENON_UNROLLED_FOR(line, kRowLines) {
@@ -32,6 +43,7 @@ void MultiplyTile(const GemmTile& tile) {
 
   Accumulators<V, kRows, kVectors> sums(0, tile.columns);
   const int64_t depth = tile.segment_depth;
+  const int64_t b_stride = tile.b_stride;
   const float* b = tile.b;
   uintptr_t prefetch = tile.prefetch;
   for (int64_t segment = 0; segment < tile.segments; ++segment) {
@@ -41,85 +53,57 @@ void MultiplyTile(const GemmTile& tile) {
 #pragma GCC unroll 2
     for (int64_t k = 0; k < depth; ++k, b += kWidth, prefetch += tile.prefetch_step) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every object.
-      __builtin_prefetch(reinterpret_cast<const char*>(prefetch), 0, 2);
-      typename V::Vec b_row[kVectors];
-      TENON_UNROLLED_FOR(v, kVectors) b_row[v] = V::Load(b + v * V::kLanes);
-      TENON_UNROLLED_FOR(r, kRows) {
-        const auto x = V::Splat(a[r][k]);
-        TENON_UNROLLED_FOR(v, kVectors) sums.at[r][v] = V::MulAdd(x, b_row[v], sums.at[r][v]);
+      if (kHasOnePanel) __builtin_prefetch(reinterpret_cast<const char*>(prefetch), 0, 2);
+      TENON_UNROLLED_FOR(element, kElements) {
+        const float* words = b;
+        if (element > 0) asm("" : "+r"(words));  // To keep them, GCC would spill the sums.
+        typename V::Vec b_row[kVectors];
+        TENON_UNROLLED_FOR(v, kVectors) {
+          const int64_t at = v / V::kTileVectors * b_stride + v % V::kTileVectors * V::kLanes;
+          b_row[v] = ElementOf<V, kElements>(V::Load(words + at), element);
+        }
+        TENON_UNROLLED_FOR(r, kRows) {
+          const auto x = V::Splat(a[r][k * kElements + element]);
+          TENON_UNROLLED_FOR(v, kVectors) sums.at[r][v] = V::MulAdd(x, b_row[v], sums.at[r][v]);
+        }
       }
     }
   }
   sums.Store(tile.store, tile.c, tile.c_stride, 0, 0);
 }
 
-enum class Reduction { kWeightedSum, kSum, kMax };
-
-template <class V, Reduction kReduction, int kPixels, int kVectors>
-[[gnu::always_inline]] inline void ReduceTile(const PixelRun& run, int64_t pixel, int64_t channel,
-                                              int64_t channels) {
-  Accumulators<V, kPixels, kVectors> results(kReduction == Reduction::kMax ? -__builtin_inff() : 0,
-                                             channels);
-  const int64_t origin = pixel * run.input_step + channel;
-  for (const Tap* tap = run.taps; tap != run.taps + run.tap_count; ++tap) {
-    const float* input = run.input + (origin + tap->input);
-    TENON_UNROLLED_FOR(v, kVectors) {
-      TENON_UNROLLED_FOR(p, kPixels) {
-        const auto x = results.Load(input + p * run.input_step, v);
-        auto& result = results.at[p][v];
-        if constexpr (kReduction == Reduction::kWeightedSum) {
-          result = V::MulAdd(x, results.Load(run.weights + channel + tap->weight, v), result);
-        } else if constexpr (kReduction == Reduction::kSum) {
-          result += x;
-        } else {
-          result = x == x ? V::Max(x, result) : x;  // NOLINT(misc-redundant-expression): NaN wins.
-        }
-      }
-    }
-  }
-  results.Store(run.store, run.output, run.channels, pixel, channel);
-}
-
-template <class V, Reduction kReduction, int kPixels, int kVectors>
-[[gnu::always_inline]] inline void ReducePixels(const PixelRun& run, int64_t pixel) {
-  constexpr int kWidth = kVectors * V::kLanes;
-  int64_t channel = 0;
-  for (; channel + kWidth <= run.channels; channel += kWidth) {
-    ReduceTile<V, kReduction, kPixels, kVectors>(run, pixel, channel, kWidth);
-  }
-  for (; channel < run.channels; channel += V::kLanes) {
-    const int64_t rest = run.channels - channel;
-    ReduceTile<V, kReduction, kPixels, 1>(run, pixel, channel, rest < V::kLanes ? rest : V::kLanes);
-  }
-}
-
-template <class V, Reduction kReduction>
-void ReduceRun(const PixelRun& shared_run) {
-  const PixelRun run = shared_run;  // A copy that no store can change, so it is read only once.
-  int64_t pixel = 0;
-  for (; pixel + 4 <= run.pixels; pixel += 4) ReducePixels<V, kReduction, 4, 2>(run, pixel);
-  for (; pixel < run.pixels; ++pixel) ReducePixels<V, kReduction, 1, 4>(run, pixel);
-}
-
-template <class V, int kTile = 0>
-consteval Microkernels MakeTable() {
+template <class V, int kElements, int kTile = 0>
+consteval GemmTiles MakeTiles() {
   if constexpr (kTile == kTileRows * V::kTileVectors) {
-    return {.lanes = V::kLanes,
-            .panel_width = V::kTileVectors * V::kLanes,
-            .gemm = {},
-            .weighted_sum = ReduceRun<V, Reduction::kWeightedSum>,
-            .sum = ReduceRun<V, Reduction::kSum>,
-            .max = ReduceRun<V, Reduction::kMax>,
-            .transform_filters = Winograd<V>::TransformFilters,
-            .transform_patch = Winograd<V>::TransformPatch,
-            .transform_sums = Winograd<V>::TransformSums};
+    return {};
   } else {
     constexpr int kRows = kTile / V::kTileVectors + 1;
     constexpr int kVectors = kTile % V::kTileVectors + 1;
-    Microkernels table = MakeTable<V, kTile + 1>();
-    table.gemm[kRows - 1][kVectors - 1] = MultiplyTile<V, kRows, kVectors>;
-    return table;
+    GemmTiles tiles = MakeTiles<V, kElements, kTile + 1>();
+    tiles.of_one_panel[kRows - 1][kVectors - 1] = MultiplyTile<V, kElements, kRows, kVectors>;
+    if constexpr (kRows <= kFewRows && kVectors == V::kTileVectors) {
+      tiles.of_few_rows[kRows - 1] =
+          MultiplyTile<V, kElements, kRows, kVectors * kPanelsOfFewRows[kRows - 1]>;
+    }
+    return tiles;
   }
+}
+
+template <class V>
+consteval Microkernels MakeTable() {
+  return {.lanes = V::kLanes,
+          .panel_width = V::kTileVectors * V::kLanes,
+          .gemm = MakeTiles<V, 1>(),
+          .pairs = {.gemm = MakeTiles<V, 2>()},
+          .slide = {{Slide<V, 3, 1>, Slide<V, 3, 2>},
+                    {Slide<V, 5, 1>, Slide<V, 5, 2>},
+                    {Slide<V, 7, 1>, Slide<V, 7, 2>}},
+          .weighted_sum = ReduceRun<V, Reduction::kWeightedSum>,
+          .sum = ReduceRun<V, Reduction::kSum>,
+          .max = ReduceRun<V, Reduction::kMax>,
+          .transform_filters = Winograd<V>::TransformFilters,
+          .transform_patch = Winograd<V>::TransformPatch,
+          .transform_sums = Winograd<V>::TransformSums};
 }
 
 // LoadFirst and StoreFirst for a V that has no masks.

@@ -30,4 +30,19 @@ void DequantizeBytes(Isa isa, const void* x, int64_t count, Quantization quantiz
                                          quantization.zero_point, is_signed ? INT8_MIN : 0, y);
 }
 
+void QuantizedSum::Run(Isa isa, const void* first, const void* second, int64_t count,
+                       void* result) const {
+  const int32_t least = is_signed ? INT8_MIN : 0;
+  const auto min = static_cast<float>(least - y.zero_point);
+  const ByteSum sum{.flip = static_cast<uint8_t>(least),
+                    .a_zero_point = a.zero_point - least,
+                    .b_zero_point = b.zero_point - least,
+                    .a_factor = a.scale / y.scale,
+                    .b_factor = b.scale / y.scale,
+                    .range = {rectifies ? 0 : min, min + UINT8_MAX, y.zero_point}};
+  IntegerMicrokernelsFor(isa).add_bytes(static_cast<const uint8_t*>(first),
+                                        static_cast<const uint8_t*>(second), count, sum,
+                                        static_cast<uint8_t*>(result));
+}
+
 }  // namespace tenon::cpu

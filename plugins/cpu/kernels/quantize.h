@@ -16,6 +16,8 @@ struct Range {
 struct Quantization {
   float scale;
   int32_t zero_point;
+
+  bool operator==(const Quantization&) const = default;
 };
 
 // Includes zero, and passes over NaN.
@@ -29,5 +31,17 @@ void QuantizeBytes(Isa isa, const float* x, int64_t count, Quantization quantiza
                    bool is_signed, void* y);
 void DequantizeBytes(Isa isa, const void* x, int64_t count, Quantization quantization,
                      bool is_signed, float* y);
+
+// y = a + b, or its Relu, as if dequantised and quantised again, but for the rounding of the
+// scales' ratios. All three have one type, and `y` may be `a` or `b`.
+struct QuantizedSum {
+  Quantization a;
+  Quantization b;
+  Quantization y;
+  bool is_signed;
+  bool rectifies;
+
+  void Run(Isa isa, const void* first, const void* second, int64_t count, void* result) const;
+};
 
 }  // namespace tenon::cpu

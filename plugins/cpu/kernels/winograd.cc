@@ -5,17 +5,11 @@
 namespace tenon::cpu {
 namespace {
 
-constexpr int64_t kPoints = int64_t{kPatchSide} * kPatchSide;
 constexpr int64_t kPointsAtOnce = int64_t{2} * kPatchSide;
 constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
-// Filters are transformed anew for each part, whose patches should stay in the second-level cache.
+// The patches of a part should stay in the second-level cache.
 constexpr int64_t kMostTiles = 66;
 constexpr int64_t kSliceFloats = 2048;  // Of a panel of filters, at one point.
-
-int64_t TileCount(const ImageWindow& window) {
-  return window.batch * CeilDiv(window.axes[1].output, kTileSide) *
-         CeilDiv(window.axes[2].output, kTileSide);
-}
 
 // An odd number of cache lines, so that arrays which lie so far apart do not evict each other.
 int64_t Staggered(int64_t floats) { return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats; }
@@ -54,28 +48,18 @@ class Winograd::Worker {
         layout_(count_, inputs_, kernels_.panel_width),
         scratch_(scratch) {
     for (int64_t i = 0; i < count_; ++i) {
-      tiles_[i] = conv.TileAt(part.row_begin + i);
+      tiles_[i] = conv.tiles_[part.row_begin + i];
       patches_[i] = scratch + i * inputs_;
     }
   }
 
   bool TransformPatches() const {
-    const auto& [depth, height, width] = conv_.window_.axes;
     float* const zeros = scratch_ + layout_.zeros;
     std::fill_n(zeros, inputs_, 0.0F);
     for (int64_t i = 0; i < count_; ++i) {
-      const Tile& tile = tiles_[i];
-      const float* pixels[kPatchSide][kPatchSide];
-      for (int64_t down = 0; down < kPatchSide; ++down) {
-        const int64_t y = tile.y + down - height.pad_begin;
-        const int64_t line = (tile.image * height.input + y) * width.input;
-        for (int64_t across = 0; across < kPatchSide; ++across) {
-          const int64_t x = tile.x + across - width.pad_begin;
-          const bool is_inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
-          pixels[down][across] = is_inside ? operands_.input + (line + x) * inputs_ : zeros;
-        }
-      }
-      const PatchTransform job{pixels[0], inputs_, scratch_ + i * inputs_, layout_.patch_stride};
+      const float* pixels[kPoints];
+      conv_.tiles_.FindPatch<float>(tiles_[i], operands_.input, inputs_, zeros, pixels);
+      const PatchTransform job{pixels, inputs_, scratch_ + i * inputs_, layout_.patch_stride};
       if (!kernels_.transform_patch(job)) return false;
     }
     return true;
@@ -123,10 +107,10 @@ class Winograd::Worker {
 
   void Store(int64_t column, int64_t columns) const {
     const int64_t stride = conv_.filters_.outputs;
-    const int64_t line_pixels = conv_.window_.axes[2].output;
+    const int64_t line_pixels = conv_.tiles_.line_pixels();
     const int64_t width = RoundUp(columns, kernels_.lanes);
     for (int64_t i = 0; i < count_; ++i) {
-      const Tile& tile = tiles_[i];
+      const WinogradTile& tile = tiles_[i];
       kernels_.transform_sums(
           {.sums = scratch_ + layout_.sums + i * width,
            .stride = layout_.sum_stride,
@@ -147,7 +131,7 @@ class Winograd::Worker {
     for (int64_t i = 0; i < groups; ++i) {
       const int64_t height = low_height_ + (i < high_groups_ ? 1 : 0);
       tile.store.addend = adds ? tile.c : nullptr;
-      kernels_.gemm[height - 1][vectors - 1](tile);
+      kernels_.gemm.of_one_panel[height - 1][vectors - 1](tile);
       tile.a += height;
       tile.c += height * tile.c_stride;
       tile.prefetch += tile.segment_depth * tile.prefetch_step;
@@ -163,25 +147,19 @@ class Winograd::Worker {
   const int64_t inputs_;
   const Layout layout_;
   float* const scratch_;
-  Tile tiles_[kMostTiles];
+  WinogradTile tiles_[kMostTiles];
   const float* patches_[kMostTiles];  // At the first point.
 };
 
 bool Winograd::Pays(Isa isa, const Filters& filters, const ImageWindow& window) {
-  const auto& [depth, height, width] = window.axes;
-  const auto is_dense = [](const kit::WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  const bool is_flat = depth.input == 1 && depth.output == 1 && depth.kernel == 1;
-  if (!is_flat || depth.pad_begin > 0 || !is_dense(height) || !is_dense(width)) return false;
-  if (filters.groups > 1 || filters.inputs < kMaxLanes) return false;
+  const int64_t tiles = WinogradTiles::Count(window);
+  if (tiles == 0 || filters.groups > 1 || filters.inputs < kMaxLanes) return false;
 
   // In multiply-adds of vectors, for each input channel and each vector of filters.
   constexpr double kFilterCost = 100;
   constexpr double kPatchCost = 300;
   constexpr double kSumCost = 300;
   constexpr double kProductCost = 1.2 * kPoints;
-  const int64_t tiles = TileCount(window);
   const auto outputs = static_cast<double>(PackedSize(isa, 1, filters.outputs));
   const double per_tile =
       kProductCost + kPatchCost / outputs + kSumCost / static_cast<double>(filters.inputs);
@@ -191,54 +169,15 @@ bool Winograd::Pays(Isa isa, const Filters& filters, const ImageWindow& window) 
 }
 
 Winograd::Winograd(Isa isa, const Filters& filters, const ImageWindow& window, int64_t threads)
-    : isa_(isa),
-      filters_(filters),
-      window_(window),
-      tile_count_(TileCount(window)),
-      tile_parts_(CeilDiv(tile_count_, kMostTiles)) {
-  // Parts with the same tiles repeat the patches' transform, and with the same filters, theirs.
-  if (tile_parts_ >= threads) {
-    tile_parts_ = RoundUp(tile_parts_, threads);
-  } else {
-    const int64_t panels = CeilDiv(filters.outputs, PanelWidth(isa));
-    column_parts_ = std::min(threads / tile_parts_, panels);
-    tile_parts_ = std::clamp(CeilDiv(tile_count_, kTileRows), tile_parts_, threads / column_parts_);
-  }
-}
+    : isa_(isa), filters_(filters), tiles_(isa, window, filters.outputs, kMostTiles, threads) {}
 
 size_t Winograd::ScratchSize() const {
-  const Layout layout(CeilDiv(tile_count_, tile_parts_), filters_.inputs, PanelWidth(isa_));
+  const Layout layout(tiles_.most_in_a_part(), filters_.inputs, PanelWidth(isa_));
   return layout.size * sizeof(float);
 }
 
-Winograd::Tile Winograd::TileAt(int64_t index) const {
-  const int64_t height = window_.axes[1].output;
-  const int64_t width = window_.axes[2].output;
-  const int64_t across = CeilDiv(width, kTileSide);
-  const int64_t down = CeilDiv(height, kTileSide);
-  const int64_t image = index / across / down;
-  const int64_t y = index / across % down * kTileSide;
-  const int64_t x = index % across * kTileSide;
-  return {image,
-          y,
-          x,
-          std::min<int64_t>(kTileSide, height - y),
-          std::min<int64_t>(kTileSide, width - x),
-          (image * height + y) * width + x};
-}
-
-Block Winograd::PartAt(int64_t index) const {
-  const int64_t i = index / column_parts_;
-  const int64_t j = index % column_parts_;
-  const int64_t width = PanelWidth(isa_);
-  const int64_t panels = CeilDiv(filters_.outputs, width);
-  return {ShareStart(tile_count_, tile_parts_, i), ShareStart(tile_count_, tile_parts_, i + 1),
-          ShareStart(panels, column_parts_, j) * width,
-          std::min(filters_.outputs, ShareStart(panels, column_parts_, j + 1) * width)};
-}
-
 bool Winograd::Run(const ConvolutionOperands& operands, int64_t part, float* scratch) const {
-  const Block block = PartAt(part);
+  const Block block = tiles_.PartAt(part);
   const Worker worker(*this, operands, block, scratch);
   if (!worker.TransformPatches()) return false;
   for (int64_t j = block.column_begin; j < block.column_end; j += PanelWidth(isa_)) {

@@ -5,9 +5,7 @@
 // cache. So weights take no more memory, and each shape can have the way that suits it.
 #pragma once
 
-#include "cpu/kernels/filters.h"
-#include "cpu/kernels/gemm.h"
-#include "cpu/kernels/images.h"
+#include "cpu/kernels/winograd_tiles.h"
 
 namespace tenon::cpu {
 
@@ -19,7 +17,7 @@ class Winograd {
 
   Winograd(Isa isa, const Filters& filters, const ImageWindow& window, int64_t threads);
 
-  int64_t part_count() const { return tile_parts_ * column_parts_; }
+  int64_t part_count() const { return tiles_.part_count(); }
   // In bytes, for each thread.
   size_t ScratchSize() const;
   // Writes nothing, and returns false, if the part reads a number that is huge or not finite, which
@@ -29,37 +27,22 @@ class Winograd {
   // Calls visit(block) for the pixels and filters of a part.
   template <class F>
   void ForEachBlock(int64_t index, F visit) const {
-    const Block part = PartAt(index);
+    const Block part = tiles_.PartAt(index);
     for (int64_t i = part.row_begin; i < part.row_end; ++i) {
-      const Tile tile = TileAt(i);
+      const WinogradTile tile = tiles_[i];
       for (int64_t line = 0; line < tile.height; ++line) {
-        const int64_t pixel = tile.first_pixel + line * window_.axes[2].output;
+        const int64_t pixel = tile.first_pixel + line * tiles_.line_pixels();
         visit(Block{pixel, pixel + tile.width, part.column_begin, part.column_end});
       }
     }
   }
 
  private:
-  // Up to 4 x 4 pixels of the output.
-  struct Tile {
-    int64_t image;
-    int64_t y;
-    int64_t x;
-    int64_t height;
-    int64_t width;
-    int64_t first_pixel;
-  };
   class Worker;
-
-  Tile TileAt(int64_t index) const;
-  Block PartAt(int64_t index) const;  // Its rows are tiles.
 
   Isa isa_;
   Filters filters_;
-  ImageWindow window_;
-  int64_t tile_count_;
-  int64_t tile_parts_;
-  int64_t column_parts_ = 1;
+  WinogradTiles tiles_;
 };
 
 }  // namespace tenon::cpu

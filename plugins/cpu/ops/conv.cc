@@ -1,10 +1,7 @@
-// Conv: plainly for any rank and type, and as a product over channels-last float32 images.
-#include "cpu/kernels/convolution.h"
+// Conv, plainly for any rank and type. The passes make faster forms of it.
 #include "cpu/ops/families.h"
-#include "cpu/ops/fused_products.h"
-#include "cpu/ops/packing.h"
+#include "cpu/ops/float_conv.h"
 #include "cpu/ops/quantized_conv.h"
-#include "cpu/ops/scratch.h"
 #include "cpu/ops/windows.h"
 #include "kit/fused_conv.h"
 
@@ -58,94 +55,16 @@ Status LowerConv(Lowering& op) {
   });
 }
 
-class FusedConv {
- public:
-  static Status Lower(Lowering& op, Isa isa) {
-    if (op.input(0)->type != ElementType::kFloat32) return LowerQuantizedConv(op, isa);
-    FusedConv conv;
-    conv.isa_ = isa;
-    TENON_TRY(conv.attributes_, ConvAttributes::Parse(op.attributes()));
-    TENON_TRY(conv.epilogue_, FusedEpilogue::Parse(op.node(), isa));
-    const Shape& w = conv.weight_shape_ = *op.input(1)->shape;
-    const int64_t groups = conv.attributes_.groups;
-    TENON_CHECK(kit::CheckGroups(groups, w[0]));
-    conv.filters_ = {groups, w[0] / groups, w[1], ElementCount(Dims(w).subspan(2))};
-
-    kit::EmitOptions options;
-    if (op.input(1)->is_constant) {
-      TENON_CHECK(conv.PackAtLoad(op));
-      options.omit = {1, kFilterScalesInput};
-    }
-    return op.Emit(std::move(conv), options);
-  }
-
-  Result<Task> operator()(PrepareContext& context) const {
-    if (const Tensor w = context.input(1)) {
-      TENON_CHECK(kit::ExpectShape("W", w.shape(), weight_shape_));
-    }
-    TENON_TRY(const auto window, PlaceFusedConv(context, attributes_, weight_shape_));
-    if (!window) return Task();
-
-    const Convolution convolution(isa_, filters_, *window, context.thread_count());
-    const ScratchLayout scratch(context, packed_ != nullptr ? 0 : PackedBytes(),
-                                convolution.ScratchSize());
-    return [=, this](RunContext& run) {
-      const Convolution::Operands operands{run.input(0).data<float>(), PackedFilters(run),
-                                           run.output(0).data<float>(), epilogue_.Bind(run)};
-      return run.pool().For(convolution.part_count(), [&](int64_t part, int64_t worker) {
-        convolution.Run(operands, part, scratch.OfWorker(run, worker));
-      });
-    };
-  }
-
- private:
-  size_t PackedBytes() const { return PackedSize(isa_, filters_) * sizeof(float); }
-
-  Status PackAtLoad(Lowering& op) {
-    const kit::Value* scales = op.input(kFilterScalesInput);
-    const auto fill = [&](std::span<const Tensor> sources, void* packed) {
-      const int64_t depth = filters_.depth();
-      const auto pack = [&](const Filters& some, int64_t first) {
-        PackFilters(isa_, some, sources[0].data<float>() + first * depth,
-                    sources[1] ? sources[1].data<float>() + first : nullptr,
-                    static_cast<float*>(packed) + first * depth);
-      };
-      if (filters_.groups > 1) {
-        pack(filters_, 0);
-        return Status();
-      }
-      return PackByColumns(
-          op.builder(), isa_, depth, filters_.outputs,
-          [&](int64_t j, int64_t count) { pack({1, count, filters_.inputs, filters_.cells}, j); });
-    };
-    TENON_TRY(const void* packed,
-              op.builder().Pack({op.input(1)->id, scales != nullptr ? scales->id : kNoValue},
-                                Format("filters {} in {} groups", NameOf(isa_), filters_.groups),
-                                PackedBytes(), fill));
-    packed_ = static_cast<const float*>(packed);
-    return {};
-  }
-
-  const float* PackedFilters(const RunContext& run) const {
-    if (packed_ != nullptr) return packed_;
-    PackFilters(isa_, filters_, run.input(1).data<float>(),
-                run.input(kFilterScalesInput).data<float>(), run.scratch<float>());
-    return run.scratch<float>();
-  }
-
-  Isa isa_ = Isa::kPortable;
-  ConvAttributes attributes_;
-  FusedEpilogue epilogue_;
-  Shape weight_shape_;
-  Filters filters_{};
-  const float* packed_ = nullptr;  // Null unless the weights are constant.
-};
+Status LowerFusedConv(Lowering& op, ProductSettings settings) {
+  return op.input(0)->type == ElementType::kFloat32 ? LowerFloatConv(op, settings)
+                                                    : LowerQuantizedConv(op, settings.isa);
+}
 
 }  // namespace
 
-void AddConvolutions(OpTable& ops, Isa isa) {
+void AddConvolutions(OpTable& ops, ProductSettings settings) {
   ops.Add("Conv", Since{1}, kit::kFloats, LowerConv);
-  ops.AddPrivate(kit::kFusedConv, kit::With(isa, FusedConv::Lower));
+  ops.AddPrivate(kit::kFusedConv, kit::With(settings, LowerFusedConv));
   kit::AddFusedConvRewrite(ops);
 }
 

@@ -12,8 +12,11 @@ Result<FusedEpilogue> FusedEpilogue::Parse(const kit::Node& node, Isa isa) {
 }
 
 Epilogue FusedEpilogue::Bind(const kit::RunContext& run) const {
-  Epilogue epilogue{.bias = run.input(kBiasInput).data<float>(),
-                    .residual = run.input(kit::kResidualInput).data<float>()};
+  return Bind(run.input(kBiasInput), run.input(kit::kResidualInput));
+}
+
+Epilogue FusedEpilogue::Bind(kit::Tensor bias, kit::Tensor residual) const {
+  Epilogue epilogue{.bias = bias.data<float>(), .residual = residual.data<float>()};
   switch (activation_.kind) {
     case kit::Activation::Kind::kIdentity:
       break;

@@ -16,8 +16,9 @@ class FusedEpilogue {
  public:
   static Result<FusedEpilogue> Parse(const kit::Node& node, Isa isa);
 
-  // The result borrows this object.
+  // The results borrow this object. The first has the operator's own inputs.
   Epilogue Bind(const kit::RunContext& run) const;
+  Epilogue Bind(kit::Tensor bias, kit::Tensor residual = {}) const;
 
  private:
   Isa isa_ = Isa::kPortable;

@@ -17,7 +17,8 @@ Status CopyBlocks(RunContext& run, int64_t block, F source) {
   return run.pool().ForRanges(
       count / block, CopyGrain(bits, block), [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
-          CopyElements(bits, input, source(i), 1, output, i * block, 1, block);
+          block == 1 ? CopyElement(bits, input, source(i), output, i)
+                     : CopyElements(bits, input, source(i), 1, output, i * block, 1, block);
         }
       });
 }
@@ -43,10 +44,11 @@ Result<Task> PrepareGatherElements(PrepareContext& context, int64_t axis) {
     const Indices indices(run.input(1));
     TENON_CHECK(picks.Check(indices));
     const auto bits = static_cast<int64_t>(BitsOf(run.input(0).type()));
+    const void* const input = run.input(0).data();
+    void* const output = run.output(0).data();
     return run.pool().ForRanges(count, CopyGrain(bits), [&](int64_t begin, int64_t end) {
-      picks.ForEach(indices, begin, end, [&](int64_t to, int64_t from) {
-        CopyElements(bits, run.input(0).data(), from, 1, run.output(0).data(), to, 1, 1);
-      });
+      picks.ForEach(indices, begin, end,
+                    [=](int64_t to, int64_t from) { CopyElement(bits, input, from, output, to); });
     });
   };
 }

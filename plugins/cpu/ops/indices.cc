@@ -5,10 +5,9 @@
 namespace tenon::cpu {
 
 Status Indices::Check(Dims sizes) const {
-  const int64_t count = tensor_.element_count();
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     const int64_t size = sizes[axis];
-    for (auto i = static_cast<int64_t>(axis); i < count; i += std::ssize(sizes)) {
+    for (auto i = static_cast<int64_t>(axis); i < count_; i += std::ssize(sizes)) {
       if (Raw(i) >= -size && Raw(i) < size) continue;
       if (size == 0) {
         return InvalidArgument("input \"indices\": expected none for an empty axis, found {}",

@@ -9,7 +9,10 @@ namespace tenon::cpu {
 // An int32 or int64 tensor of indices, which may count from the end.
 class Indices {
  public:
-  explicit Indices(Tensor tensor) : tensor_(tensor) {}
+  explicit Indices(Tensor tensor)
+      : data_(tensor.data()),
+        count_(tensor.element_count()),
+        is_wide_(tensor.type() == ElementType::kInt64) {}
 
   // The indices are for axes of these sizes, in turn and then over again.
   Status Check(Dims sizes) const;
@@ -26,11 +29,12 @@ class Indices {
 
  private:
   int64_t Raw(int64_t i) const {
-    return tensor_.type() == ElementType::kInt64 ? tensor_.data<int64_t>()[i]
-                                                 : tensor_.data<int32_t>()[i];
+    return is_wide_ ? static_cast<const int64_t*>(data_)[i] : static_cast<const int32_t*>(data_)[i];
   }
 
-  Tensor tensor_;
+  const void* data_;
+  int64_t count_;
+  bool is_wide_;
 };
 
 // The elements of `data` that indices of another shape name, each along one axis. Immutable.
@@ -45,8 +49,11 @@ class ElementPicks {
   template <class F>
   void ForEach(const Indices& indices, int64_t begin, int64_t end, const F& visit) const {
     walk_.ForRows(begin, end, [&](int64_t first, const Walk::Offsets& at, int64_t length) {
+      // Copies that no store can change.
+      const auto [own_indices, own_visit] = std::pair(indices, visit);
+      const auto [start, step, size, stride] = std::array{at[0], walk_.steps()[0], size_, stride_};
       for (int64_t i = 0; i < length; ++i) {
-        visit(first + i, at[0] + i * walk_.steps()[0] + indices.At(first + i, size_) * stride_);
+        own_visit(first + i, start + i * step + own_indices.At(first + i, size) * stride);
       }
     });
   }

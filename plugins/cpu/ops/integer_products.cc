@@ -7,6 +7,7 @@
 #include "cpu/kernels/transpose.h"
 #include "cpu/ops/families.h"
 #include "cpu/ops/fused_products.h"
+#include "cpu/ops/quantize.h"
 #include "cpu/ops/scratch.h"
 #include "kit/products.h"
 #include "kit/quantization.h"
@@ -93,7 +94,8 @@ class IntegerProduct {
     IntegerProduct product;
     product.isa_ = isa;
     product.inputs_ = inputs;
-    product.is_gemm_ = inputs.integer_bias != IntegerInputs::kAbsent;
+    product.is_gemm_ =
+        inputs.integer_bias != IntegerInputs::kAbsent || op.attributes().Has("transB");
     if (product.is_gemm_) {
       TENON_TRY(product.transpose_a_, op.attributes().Bool("transA", false));
       TENON_TRY(product.transpose_b_, op.attributes().Bool("transB", false));
@@ -126,7 +128,8 @@ class IntegerProduct {
     Shape columns = is_gemm_ ? Shape{1, sizes.columns} : ToShape(b);
     rows.back() = 1;
     columns[std::max<size_t>(columns.size(), 2) - 2] = 1;
-    size_t shared = transpose_a_ ? RoundUp(ElementCount(a), sizeof(float)) : 0;
+    const bool quantizes = context.input(inputs_.a.data).type() == kFloat32;
+    size_t shared = transpose_a_ || quantizes ? RoundUp(ElementCount(a), sizeof(float)) : 0;
     OperandCoding of_a;
     OperandCoding of_b;
     const auto place = [&](const char* name, size_t input, bool is_of_rows) {
@@ -144,10 +147,18 @@ class IntegerProduct {
                                        products.count() % threads == 0 ? 1 : threads);
     const int64_t chunk = packed_ != nullptr ? 0 : std::min(sizes.columns, kChunkColumns);
     const ScratchLayout scratch(context, shared, PackedIntegerSize(isa_, sizes.depth, chunk));
-    return [=, this, products = std::move(products)](RunContext& run) {
+    return [=, this, products = std::move(products)](RunContext& run) -> Status {
       IntegerGemm first = Describe(run, sizes);
       first.a_coding = of_a.Bind(run, inputs_.a, run.input(inputs_.a.data).type() == kInt8);
       first.b_coding = of_b.Bind(run, inputs_.b, b_is_signed_);
+      Quantization chosen{};
+      uint8_t zero_point = 0;
+      if (quantizes) {
+        TENON_TRY(chosen, QuantizeDynamically(run, isa_, threads, run.scratch<uint8_t>()));
+        zero_point = chosen.zero_point;
+        first.a = run.scratch();
+        first.a_coding = {.zero_points = &zero_point, .scales = &chosen.scale};
+      }
       return run.pool().For(products.count() * grid.size(), [&](int64_t part, int64_t worker) {
         RunBlock(run, products, first, part / grid.size(), grid[part % grid.size()],
                  scratch.OfWorker(run, worker));

@@ -28,7 +28,8 @@ struct IntegerInputs {
   void DescribeOutput(const kit::RunContext& run, IntegerGemm& gemm) const;
 };
 
-// MatMulIntegerToFloat, with a residual and an activation as in cpu/ops/fused_products.h.
+// MatMulIntegerToFloat, with a residual and an activation as in cpu/ops/fused_products.h. For
+// matrices, it may have Gemm's "transB". A float32 A goes through DynamicQuantizeLinear first.
 inline constexpr const char* kFusedIntegerMatMul = "FusedIntegerMatMul";
 inline constexpr IntegerInputs kFusedIntegerInputs{.a = {0, 4, 5}, .b = {1, 6, 7}};
 

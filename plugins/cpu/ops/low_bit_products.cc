@@ -178,7 +178,8 @@ class MatMulNBits {
     // For a single row, one panel is too little work to hand out.
     const int64_t threads = context.thread_count();
     const int64_t panels = sizes.columns / PanelWidth(isa_);
-    const PanelGrid grid(isa_, sizes, threads, std::max<int64_t>(panels / threads / 8, 1));
+    const int64_t blocks = threads * (sizes.rows > 1 ? 8 : 2);
+    const PanelGrid grid(isa_, sizes, threads, std::max<int64_t>(CeilDiv(panels, blocks), 1));
     const ScratchLayout scratch(context, sizes.rows * rounded_row_size_,
                                 LowBitScratchSize(isa_, sizes.rows) * sizeof(float));
     return [=, this](RunContext& run) -> Status {

@@ -113,24 +113,25 @@ Status LowerPlainly(Lowering& op, const ProductAttributes& attributes) {
 
 class FloatProduct {
  public:
-  static Status Lower(Lowering& op, Isa isa, const ProductAttributes& attributes) {
+  static Status Lower(Lowering& op, ProductSettings settings, const ProductAttributes& attributes) {
     FloatProduct product;
-    product.isa_ = isa;
+    product.isa_ = settings.isa;
     product.attributes_ = attributes;
     product.is_fused_ = op.node().op == kit::kFusedGemm || op.node().op == kit::kFusedMatMul;
-    TENON_TRY(product.epilogue_, FusedEpilogue::Parse(op.node(), isa));
+    TENON_TRY(product.epilogue_, FusedEpilogue::Parse(op.node(), settings.isa));
     kit::EmitOptions options;
     const kit::Value& b = *op.input(1);
     if (op.builder().optimize() && b.is_constant && b.shape->size() > 1 &&
         ElementCount(*b.shape) > 0) {
-      TENON_CHECK(product.PackAtLoad(op.builder(), b));
+      TENON_TRY(product.packed_, PackWeights(op.builder(), settings, b, attributes.transpose_b));
+      product.packed_shape_ = *b.shape;
       options.omit = {1};
     }
     return op.Emit(std::move(product), options);
   }
 
   Result<Task> operator()(PrepareContext& context) const {
-    const Dims b = packed_ != nullptr ? Dims(packed_shape_) : context.input(1).shape();
+    const Dims b = packed_.data != nullptr ? Dims(packed_shape_) : context.input(1).shape();
     TENON_TRY(Products products, attributes_.Prepare(context, b));
     TENON_CHECK(kit::PrepareResidual(context, products.output_shape));
     const MatrixSizes sizes = products.sizes;
@@ -143,7 +144,7 @@ class FloatProduct {
     const bool threads_share_stack = products.count() % threads == 0;
     const BlockGrid grid(isa_, sizes.rows, sizes.columns, sizes.depth,
                          threads_share_stack ? 1 : threads);
-    const int64_t chunk = packed_ != nullptr ? 0 : std::min(sizes.columns, kChunkColumns);
+    const int64_t chunk = packed_.data != nullptr ? 0 : std::min(sizes.columns, kChunkColumns);
     const ScratchLayout scratch(context, sizes.transpose_a ? context.input(0).byte_size() : 0,
                                 PackedSize(isa_, sizes.depth, chunk) * sizeof(float));
     return [=, this, products = std::move(products)](RunContext& run) {
@@ -165,30 +166,6 @@ class FloatProduct {
                                    : StridedMatrix{data, columns, 1};
   }
 
-  Status PackAtLoad(plugin::Builder& builder, const kit::Value& b) {
-    const Shape& shape = packed_shape_ = *b.shape;
-    const int64_t depth = shape[shape.size() - (attributes_.transpose_b ? 1 : 2)];
-    const int64_t columns = shape[shape.size() - (attributes_.transpose_b ? 2 : 1)];
-    const int64_t matrices = ElementCount(shape) / (depth * columns);
-    const int64_t size = PackedSize(isa_, depth, columns);
-    const auto fill = [&](std::span<const Tensor> sources, void* packed) -> Status {
-      for (int64_t i = 0; i < matrices; ++i) {
-        const float* matrix = sources[0].data<float>() + i * depth * columns;
-        TENON_CHECK(PackByColumns(builder, isa_, depth, columns, [&](int64_t j, int64_t count) {
-          StridedMatrix part = MatrixB(matrix, depth, columns);
-          part.data += j * part.column_stride;
-          PackPanels(isa_, depth, count, part, static_cast<float*>(packed) + i * size + j * depth);
-        }));
-      }
-      return {};
-    };
-    const std::string key =
-        Format("panels {}{}", NameOf(isa_), attributes_.transpose_b ? " transposed" : "");
-    TENON_TRY(const void* packed, builder.Pack({b.id}, key, matrices * size * sizeof(float), fill));
-    packed_ = static_cast<const float*>(packed);
-    return {};
-  }
-
   Status Run(const RunContext& run, const Products& products, const BlockGrid& grid,
              const ScratchLayout& scratch) const {
     const MatrixSizes& sizes = products.sizes;
@@ -198,9 +175,10 @@ class FloatProduct {
                .depth = sizes.depth,
                .a = run.input(0).data<float>(),
                .a_stride = sizes.depth,
-               .packed_b = packed_,
+               .packed_b = packed_.data,
                .c = run.output(0).data<float>(),
-               .c_stride = sizes.columns};
+               .c_stride = sizes.columns,
+               .precision = packed_.precision};
     if (sizes.transpose_a) {
       TransposeMatrix(sizeof(float), sizes.depth, sizes.rows, first.a, sizes.rows, run.scratch(),
                       sizes.depth);
@@ -218,8 +196,8 @@ class FloatProduct {
       gemm.a += a * gemm.rows * gemm.depth;
       gemm.c += index * gemm.rows * gemm.columns;
       gemm.epilogue = first.epilogue.From(index * gemm.rows, 0, gemm.columns);
-      if (packed_ != nullptr) {
-        gemm.packed_b += b * PackedSize(isa_, gemm.depth, gemm.columns);
+      if (packed_.data != nullptr) {
+        gemm.packed_b += b * packed_.matrix_size;
         Multiply(gemm, block);
       } else {
         PackAndMultiply(gemm, block, run.input(1).data<float>() + b * gemm.depth * gemm.columns,
@@ -248,24 +226,24 @@ class FloatProduct {
   ProductAttributes attributes_;
   bool is_fused_ = false;  // If not, C may have any shape and is added afterwards.
   FusedEpilogue epilogue_;
-  const float* packed_ = nullptr;  // B, if it is constant.
+  PackedWeights packed_;  // B, if it is constant.
   Shape packed_shape_;
 };
 
-Status LowerProduct(Lowering& op, Isa isa) {
+Status LowerProduct(Lowering& op, ProductSettings settings) {
   TENON_TRY(const auto attributes, ProductAttributes::Parse(op.node()));
-  return op.input(0)->type == ElementType::kFloat32 ? FloatProduct::Lower(op, isa, attributes)
+  return op.input(0)->type == ElementType::kFloat32 ? FloatProduct::Lower(op, settings, attributes)
                                                     : LowerPlainly(op, attributes);
 }
 
 }  // namespace
 
-void AddMatrixProducts(OpTable& ops, Isa isa) {
+void AddMatrixProducts(OpTable& ops, ProductSettings settings) {
   constexpr kit::TypeSet kTypes = kit::kFloats | kit::kTypes<int32_t, int64_t, uint32_t, uint64_t>;
-  ops.Add("MatMul", Since{1}, kTypes, kit::With(isa, LowerProduct));
-  ops.Add("Gemm", Since{1}, kTypes, kit::With(isa, LowerProduct));
-  ops.AddPrivate(kit::kFusedMatMul, kit::With(isa, LowerProduct));
-  ops.AddPrivate(kit::kFusedGemm, kit::With(isa, LowerProduct));
+  ops.Add("MatMul", Since{1}, kTypes, kit::With(settings, LowerProduct));
+  ops.Add("Gemm", Since{1}, kTypes, kit::With(settings, LowerProduct));
+  ops.AddPrivate(kit::kFusedMatMul, kit::With(settings, LowerProduct));
+  ops.AddPrivate(kit::kFusedGemm, kit::With(settings, LowerProduct));
 }
 
 }  // namespace tenon::cpu

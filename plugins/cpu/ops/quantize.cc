@@ -237,16 +237,36 @@ struct Quantize {
 
 // ---- DynamicQuantizeLinear ----
 
-Status RunDynamicQuantize(const RunContext& run, Isa isa, int64_t parts) {
+Status LowerDynamicQuantize(Lowering& op, Isa isa) {
+  return op.Emit([=](PrepareContext& context) -> Result<Task> {
+    context.SetOutputShape(0, context.input(0).shape());
+    context.SetOutputShape(1, {});
+    context.SetOutputShape(2, {});
+    return [=, threads = context.thread_count()](RunContext& run) -> Status {
+      TENON_TRY(const Quantization chosen,
+                QuantizeDynamically(run, isa, threads, run.output(0).data<uint8_t>()));
+      if (const auto scale = run.output(1)) *scale.data<float>() = chosen.scale;
+      if (const auto zero_point = run.output(2)) *zero_point.data<uint8_t>() = chosen.zero_point;
+      return {};
+    };
+  });
+}
+
+}  // namespace
+
+Result<Quantization> QuantizeDynamically(const RunContext& run, Isa isa, int64_t threads,
+                                         uint8_t* bytes) {
+  constexpr int64_t kMostParts = 64;
   const float* x = run.input(0).data<float>();
   const int64_t count = run.input(0).element_count();
+  const int64_t parts = std::clamp<int64_t>(count / kGrain, 1, std::min(threads, kMostParts));
   const auto for_parts = [&](auto body) {
     return run.pool().For(parts, [&](int64_t part, int64_t) {
       const int64_t begin = ShareStart(count, parts, part);
       body(part, begin, ShareStart(count, parts, part + 1) - begin);
     });
   };
-  Range* ranges = run.scratch<Range>();
+  Range ranges[kMostParts];
   TENON_CHECK(for_parts([&](int64_t part, int64_t begin, int64_t size) {
     ranges[part] = RangeOf(isa, x + begin, size);
   }));
@@ -255,27 +275,12 @@ Status RunDynamicQuantize(const RunContext& run, Isa isa, int64_t parts) {
     whole = {std::min(whole.min, range.min), std::max(whole.max, range.max)};
   }
   const Quantization chosen = ChooseQuantization(whole);
-  if (const auto scale = run.output(1)) *scale.data<float>() = chosen.scale;
-  if (const auto zero_point = run.output(2)) *zero_point.data<uint8_t>() = chosen.zero_point;
-  if (!run.output(0)) return {};
-  return for_parts([&](int64_t, int64_t begin, int64_t size) {
-    QuantizeBytes(isa, x + begin, size, chosen, false, run.output(0).data<uint8_t>() + begin);
-  });
+  if (bytes == nullptr) return chosen;
+  TENON_CHECK(for_parts([&](int64_t, int64_t begin, int64_t size) {
+    QuantizeBytes(isa, x + begin, size, chosen, false, bytes + begin);
+  }));
+  return chosen;
 }
-
-Status LowerDynamicQuantize(Lowering& op, Isa isa) {
-  return op.Emit([=](PrepareContext& context) -> Result<Task> {
-    const int64_t parts =
-        std::clamp<int64_t>(context.input(0).element_count() / kGrain, 1, context.thread_count());
-    context.SetOutputShape(0, context.input(0).shape());
-    context.SetOutputShape(1, {});
-    context.SetOutputShape(2, {});
-    context.SetScratchSize(parts * sizeof(Range));
-    return [=](RunContext& run) { return RunDynamicQuantize(run, isa, parts); };
-  });
-}
-
-}  // namespace
 
 std::optional<ByteQuantization> ConstantQuantizationOf(const kit::Graph& graph,
                                                        const kit::Node& node) {

@@ -22,6 +22,7 @@ class QuantizedConv {
     conv.filters_ = {1, w[0], w[1], ElementCount(Dims(w).subspan(2))};
     conv.has_signed_weights_ = op.input(1)->type == ElementType::kInt8;
     TENON_CHECK(conv.ReadScales(op));
+    TENON_CHECK(conv.ReadZeroPoints(op));
     TENON_CHECK(conv.Pack(op));
     return op.Emit(std::move(conv), {.omit = {1, kFilterScalesInput, kWScale}});
   }
@@ -30,7 +31,8 @@ class QuantizedConv {
     TENON_TRY(const auto window, PlaceFusedConv(context, attributes_, weight_shape_));
     if (!window) return Task();
 
-    const IntegerConvolution convolution(isa_, filters_, *window, context.thread_count());
+    const IntegerConvolution convolution(isa_, filters_, is_symmetric_, *window,
+                                         context.thread_count());
     const ScratchLayout scratch(context, 0, convolution.ScratchSize());
     return [=, this](RunContext& run) {
       const IntegerGemm gemm = Describe(run);
@@ -50,6 +52,15 @@ class QuantizedConv {
         scales_[i] *= factors.data<float>()[factors.element_count() > 1 ? i : 0];
       }
     }
+    return {};
+  }
+
+  Status ReadZeroPoints(const Lowering& op) {
+    is_symmetric_ = has_signed_weights_;
+    if (op.input(kWZeroPoint) == nullptr) return {};
+    TENON_TRY(const Tensor zeros, op.graph().ReadConstant(*op.input(kWZeroPoint)));
+    const std::span bytes(zeros.data<uint8_t>(), zeros.element_count());
+    is_symmetric_ = std::ranges::count(bytes, has_signed_weights_ ? 0 : 128) == std::ssize(bytes);
     return {};
   }
 
@@ -102,6 +113,7 @@ class QuantizedConv {
   Shape weight_shape_;
   Filters filters_{};
   bool has_signed_weights_ = false;
+  bool is_symmetric_ = false;
   std::vector<float> scales_;  // For each filter.
   const void* packed_ = nullptr;
 };

@@ -1,6 +1,7 @@
 #include "cpu/ops/walk.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "cpu/kernels/transpose.h"
@@ -92,6 +93,7 @@ StridedCopy::StridedCopy(ElementType type, Dims shape, Placement from, Placement
       from_offset_(from.offset),
       to_offset_(to.offset),
       walk_(shape, std::array{std::move(from.strides), std::move(to.strides)}) {
+  JoinShortRows();
   if (bits_ < 8 || walk_.steps()[0] <= 1 || walk_.steps()[1] != 1) return;
   Shape batch;
   std::array<Shape, 2> batch_strides;
@@ -105,6 +107,31 @@ StridedCopy::StridedCopy(ElementType type, Dims shape, Placement from, Placement
     for (size_t k = 0; k < 2; ++k) batch_strides[k].push_back(axis.strides[k]);
   }
   if (across_.size > 0) matrices_.emplace(batch, batch_strides);
+}
+
+// Takes a dense row of a few bytes for one wider element.
+void StridedCopy::JoinShortRows() {
+  constexpr int64_t kWidestBits = 128;
+  const int64_t length = walk_.axes()[0].size;
+  if (bits_ < 8 || walk_.steps() != Walk::Offsets{1, 1} || length * bits_ > kWidestBits ||
+      !std::has_single_bit(static_cast<uint64_t>(length)) || from_offset_ % length != 0 ||
+      to_offset_ % length != 0) {
+    return;
+  }
+  Shape shape;
+  std::array<Shape, 2> strides;
+  for (size_t i = walk_.axes().size(); i-- > 1;) {
+    const Walk::Axis& axis = walk_.axes()[i];
+    shape.push_back(axis.size);
+    for (size_t k = 0; k < 2; ++k) {
+      if (axis.strides[k] % length != 0) return;
+      strides[k].push_back(axis.strides[k] / length);
+    }
+  }
+  walk_ = Walk(shape, strides);
+  bits_ *= length;
+  from_offset_ /= length;
+  to_offset_ /= length;
 }
 
 Status StridedCopy::Run(plugin::ThreadPool pool, const void* source, void* destination) const {

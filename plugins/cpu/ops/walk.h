@@ -67,6 +67,7 @@ class StridedCopy {
   Status Run(plugin::ThreadPool pool, const void* source, void* destination) const;
 
  private:
+  void JoinShortRows();
   Status RunTransposed(plugin::ThreadPool pool, const char* source, char* destination) const;
 
   int64_t bits_;
@@ -83,6 +84,18 @@ class StridedCopy {
 // byte share bytes, so only one thread at a time may write such a tensor.
 void CopyElements(int64_t bits, const void* source, int64_t from, int64_t from_step,
                   void* destination, int64_t to, int64_t to_step, int64_t count);
+
+// The same for one element, without a call for the common sizes.
+inline void CopyElement(int64_t bits, const void* source, int64_t from, void* destination,
+                        int64_t to) {
+  const auto copy = [&](int64_t size) {
+    __builtin_memcpy(static_cast<char*>(destination) + to * size,
+                     static_cast<const char*>(source) + from * size, size);
+  };
+  bits == 32   ? copy(4)
+  : bits == 64 ? copy(8)
+               : CopyElements(bits, source, from, 1, destination, to, 1, 1);
+}
 
 // The grain for ForRanges over items that each write `elements` elements of `bits`.
 int64_t CopyGrain(int64_t bits, int64_t elements = 1);

@@ -10,6 +10,7 @@
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/storeu.h>
+#include <tenon/plugin/half.h>
 
 // SIMDe 0.7 lacks the rest.
 using __mmask16 = simde__mmask16;
@@ -31,3 +32,33 @@ inline void _mm512_mask_storeu_ps(float* target, __mmask16 mask, __m512 v) {
   }
 }
 #endif
+
+// These three follow the pseudocode of Intel's Intrinsics Guide, but keep denormals.
+#undef _mm512_dpbusd_epi32
+inline __m512i _mm512_dpbusd_epi32(__m512i sums, __m512i a, __m512i b) {
+  using Words = uint32_t __attribute__((vector_size(64)));
+  using Unsigned = uint8_t __attribute__((vector_size(64)));
+  using Signed = int8_t __attribute__((vector_size(64)));
+  auto result = reinterpret_cast<Words>(sums);
+  for (int i = 0; i < 64; ++i) {
+    result[i / 4] += reinterpret_cast<Unsigned>(a)[i] * reinterpret_cast<Signed>(b)[i];
+  }
+  return reinterpret_cast<__m512i>(result);
+}
+
+using EmulatedHalves = uint16_t __attribute__((vector_size(64)));
+#define __m512bh EmulatedHalves
+
+inline __m512 _mm512_dpbf16_ps(__m512 sums, __m512bh a, __m512bh b) {
+  const auto widen = [](uint32_t half) { return __builtin_bit_cast(float, half << 16); };
+  for (int i = 32; i-- > 0;) sums[i / 2] += widen(a[i]) * widen(b[i]);
+  return sums;
+}
+
+inline __m512bh _mm512_cvtne2ps_pbh(__m512 high, __m512 low) {
+  __m512bh halves = {};
+  for (int i = 0; i < 32; ++i) {
+    halves[i] = tenon::plugin::FloatToBfloat16(i < 16 ? low[i] : high[i - 16]);
+  }
+  return halves;
+}
