@@ -43,6 +43,11 @@ def peak_mib() -> float:
     return int(_fields("/proc/self/status")["VmHWM"].split()[0]) / 1024
 
 
+def proportional_mib(process: int) -> float:
+    """Its resident memory, in which a page that n processes share counts 1/n."""
+    return int(_fields(f"/proc/{process}/smaps_rollup")["Pss"].split()[0]) / 1024
+
+
 def describe() -> Machine:
     info = _fields("/proc/cpuinfo")
     flags = info.get("flags", info.get("Features", "")).split()

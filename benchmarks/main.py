@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from benchmarks import machine, race, report, suite, worker
+from benchmarks import costs, machine, race, report, suite, worker
 from benchmarks.store import Store, WorkloadError, add_store_options
 
 
@@ -40,6 +40,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         help=f"an ONNX file, or one of {', '.join(suite.NAMED)} (default: all of these)",
     )
     add("--accuracy", action="store_true", help="time nothing; compare answers at several shapes")
+    add("--costs", action="store_true", help="measure a node, shared memory and decoding instead")
+    add("--bf16", action="store_true", help="add Tenon with bfloat16 products")
     add("--json", action="store_true", help="report as JSON")
     add("--threads", type=count, default=2, help="for each engine (default: %(default)s)")
     add("--batch", type=count, default=1, help="of the named models (default: %(default)s)")
@@ -52,7 +54,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         "--without",
         action="append",
         default=[],
-        choices=[engine for engine in worker.ENGINES if engine != race.REFERENCE],
+        choices=[engine for engine in worker.ENGINES if engine not in (race.REFERENCE, race.BF16)],
         help="leave an engine out",
     )
     add(
@@ -64,12 +66,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         help="the size of a free dimension in an ONNX file's inputs",
     )
     add_store_options(parser)
-    return parser.parse_args(argv)
+    arguments = parser.parse_args(argv)
+    if arguments.costs and arguments.json:
+        parser.error("--costs has no JSON form")
+    return arguments
 
 
 def main(argv: Sequence[str], perform: race.Perform = worker.perform_in_new_process) -> int:
     arguments = parse(argv)
-    engines = [engine for engine in worker.ENGINES if engine not in arguments.without]
+    without = arguments.without + ([] if arguments.bf16 else [race.BF16])
+    engines = [engine for engine in worker.ENGINES if engine not in without]
     settings = race.Settings(
         engines,
         arguments.threads,
@@ -83,6 +89,9 @@ def main(argv: Sequence[str], perform: race.Perform = worker.perform_in_new_proc
 
     comparisons = []
     try:
+        if arguments.costs:
+            print(costs.report(request, settings, perform))
+            return 0
         loaded = {m: suite.load(m, request) for m in arguments.models}
         host = machine.describe()
         for name, work in loaded.items():

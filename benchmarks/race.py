@@ -15,6 +15,8 @@ REFERENCE = "onnxruntime"
 # The engines that run another engine inside Tenon, and that engine.
 WRAPPED = {"tenon-openvino": "openvino"}
 CACHED = "tenon-cached"  # An untimed process fills its cache first.
+BF16 = "tenon-bf16"
+BF16_TOLERANCE = 0.05
 PEERS = (REFERENCE, "openvino")
 # How much further from the float32 model than REFERENCE an engine's quantised model may be.
 LOSS_RATIO = 1.25
@@ -82,6 +84,8 @@ def _judge(
         name: max(relative_error(found.get(name), value) for found in outputs)
         for name, value in expected.items()
     }
+    if engine == BF16:
+        tolerance += BF16_TOLERANCE
     wrong = any(error > tolerance for error in errors.values())
     return Result(engine, version, "wrong answer" if wrong else None, errors)
 

@@ -95,6 +95,7 @@ ENGINES: dict[str, Callable[[Job], tuple[str, Runner]]] = {
     "openvino": _open_openvino,
     "tenon-openvino": partial(_open_session, "tenon", ("openvino", {"fallback": "false"})),
     "tenon-cached": partial(_open_session, "tenon", "CPUExecutionProvider", cache=str(CACHE)),
+    "tenon-bf16": partial(_open_session, "tenon", ("cpu", {"precision": "bf16"})),
 }
 
 

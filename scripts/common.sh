@@ -48,6 +48,7 @@ run_with_peers() {
       build release {bindings,cli}/all plugins/{cpu,openvino}/all
     fi
     sync_environment "$environment" build "$1"
+    "$environment/bin/python" -m compileall -q "$TENON_BUILD_DIR/python" # As pip does for the peers.
   } >&2
   PYTHONPATH=$root:$TENON_BUILD_DIR/python exec "$environment/bin/python" -m "${@:2}"
 }

@@ -7,6 +7,8 @@
 #include <chrono>
 #include <cstring>
 
+#include "cpu/kernels/microkernels.h"
+
 namespace tenon::cpu {
 namespace {
 
@@ -50,17 +52,7 @@ using Floats16 = float __attribute__((vector_size(64)));
 [[gnu::target("avx512f")]] double WithAvx512() { return MultiplyAndAdd<Floats16>(); }
 #endif
 
-double Read() {
-  constexpr size_t kSize = size_t{512} << 20;
-  static const char* const kBytes = [] {
-    void* const memory =
-        mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    madvise(memory, kSize, MADV_HUGEPAGE);
-    return static_cast<const char*>(std::memset(memory, 1, kSize));
-  }();
-  benchmark::DoNotOptimize(std::memchr(kBytes, 0, kSize));
-  return kSize;
-}
+double ReadOnce() { return static_cast<double>(ReadMemory(0, 1)); }
 
 }  // namespace
 
@@ -74,8 +66,28 @@ double MostOperationsPerSecond([[maybe_unused]] Isa isa) {
   return kRate;
 }
 
+size_t ReadMemory(int share, int shares) {
+  constexpr size_t kSize = size_t{512} << 20;
+  constexpr size_t kStreams = 4;  // One does not keep the memory busy.
+  static const char* const kBytes = [] {
+    void* const memory =
+        mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, kSize, MADV_HUGEPAGE);
+    return static_cast<const char*>(std::memset(memory, 1, kSize));
+  }();
+  const size_t length = kSize / shares / kStreams;
+  const char* const start = kBytes + share * kStreams * length;
+  int sum = 0;
+  for (size_t at = 0; at < length; at += kLineBytes) {
+#pragma GCC unroll 4
+    for (size_t stream = 0; stream < kStreams; ++stream) sum += start[stream * length + at];
+  }
+  benchmark::DoNotOptimize(sum);
+  return kStreams * length;
+}
+
 double MostBytesPerSecond() {
-  static const double kRate = BestRate(Read);
+  static const double kRate = BestRate(ReadOnce);
   return kRate;
 }
 

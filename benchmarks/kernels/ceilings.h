@@ -9,5 +9,7 @@ namespace tenon::cpu {
 double MostOperationsPerSecond(Isa isa);
 // From far beyond the caches.
 double MostBytesPerSecond();
+// Fetches one of so many shares of a large array, and says how many bytes that was.
+size_t ReadMemory(int share, int shares);
 
 }  // namespace tenon::cpu

@@ -5,11 +5,12 @@
 #include <functional>
 #include <memory>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "ceilings.h"
 #include "cpu/kernels/convolution.h"
-#include "cpu/kernels/integer_gemm.h"
+#include "cpu/kernels/integer_convolution.h"
 #include "cpu/kernels/low_bit_gemm.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): OpenBLAS's.
@@ -21,6 +22,7 @@ namespace tenon::cpu {
 namespace {
 
 using benchmark::State;
+using enum Precision;
 
 Isa TheIsa() { return *ChooseIsa(); }
 
@@ -71,13 +73,25 @@ struct Sizes {
   int64_t columns;
 };
 
+void Memory(State& state) {
+  ReadMemory(0, 1);
+  size_t bytes = 0;
+  while (state.KeepRunning()) bytes += ReadMemory(state.thread_index(), state.threads());
+  state.counters["B/s"] = {static_cast<double>(bytes), benchmark::Counter::kIsRate};
+}
+
+// One row is bound by memory, and more by arithmetic.
+template <Precision kPrecision>
 void Product(State& state) {
   const Sizes n(state);
-  Numbers<float> a(n.rows * n.depth), b(PackedSize(TheIsa(), n.depth, n.columns)),
-      c(n.rows * n.columns);
-  const Gemm gemm{TheIsa(), n.rows,   n.columns, n.depth,  a.data(),
-                  n.depth,  b.data(), c.data(),  n.columns};
-  MeasureArithmetic(state, n.products(), [&] { Multiply(gemm); });
+  const int64_t words =
+      PackedSize(TheIsa(), n.depth, n.columns) / (kPrecision == kBfloat16 ? 2 : 1);
+  Numbers<float> a(n.rows * n.depth), b(words), c(n.rows * n.columns);
+  const Gemm gemm{TheIsa(), n.rows,   n.columns, n.depth, a.data(),  n.depth,
+                  b.data(), c.data(), n.columns, {},      kPrecision};
+  const auto kernel = [&] { Multiply(gemm); };
+  if (n.rows > 1) return MeasureArithmetic(state, n.products(), kernel);
+  Measure(state, "B/s", 4 * static_cast<double>(words), MostBytesPerSecond(), kernel);
 }
 
 // Its time includes the packing that Tenon does at load.
@@ -113,7 +127,6 @@ void IntegerProduct(State& state) {
   MeasureArithmetic(state, n.products(), [&] { Multiply(gemm); });
 }
 
-// One row is bound by memory, and more by arithmetic.
 template <bool kRounds>
 void FourBitProduct(State& state) {
   const Sizes n(state);
@@ -151,6 +164,28 @@ void Convolve(State& state) {
   });
 }
 
+void ConvolveBytes(State& state) {
+  const int64_t side = state.range(0), channels = state.range(1);
+  const Filters filters{1, channels, channels, 9};
+  const kit::WindowAxis axis{side, side, 3, 1, 1, 1, 1};
+  const IntegerConvolution convolution(TheIsa(), filters, true,
+                                       ImageWindow(1, std::array{axis, axis}), 1);
+  Numbers<uint8_t> x(side * side * channels, 0, UINT8_MAX), y = x;
+  Numbers<int8_t> w(channels * filters.depth(), -127, 127);
+  Numbers<int8_t> packed(PackedIntegerSize(TheIsa(), filters.depth(), channels));
+  PackIntegers(TheIsa(), filters.depth(), channels, {w.data(), true, channels, 1}, packed.data());
+  Numbers<char> scratch(static_cast<int64_t>(convolution.ScratchSize()));
+  const IntegerGemm gemm{.isa = TheIsa(),
+                         .a = x.data(),
+                         .packed_b = packed.data(),
+                         .b_coding = {.is_signed = true},
+                         .output = IntegerOutput::kUint8,
+                         .c = y.data()};
+  MeasureArithmetic(state, side * side * channels * filters.depth(), [&] {
+    for (int64_t i = 0; i < convolution.part_count(); ++i) convolution.Run(gemm, i, scratch.data());
+  });
+}
+
 void MatrixSizes(benchmark::internal::Benchmark* family) {
   family->ArgNames({"rows", "depth", "columns"});
   family->Args({128, 768, 3072})->Args({3136, 64, 256})->Args({49, 2048, 512});
@@ -160,12 +195,21 @@ void DecoderSizes(benchmark::internal::Benchmark* family) {
   family->ArgNames({"rows", "depth", "columns"})->Args({128, 2048, 2048})->Args({1, 2048, 1 << 18});
 }
 
-BENCHMARK(Product)->Apply(MatrixSizes);
+BENCHMARK(Memory)
+    ->ThreadRange(1, static_cast<int>(std::thread::hardware_concurrency()))
+    ->UseRealTime();
+BENCHMARK(Product<kFloat32>)->Apply(MatrixSizes)->Args({1, 2048, 1 << 16});
+BENCHMARK(Product<kBfloat16>)->Apply(MatrixSizes)->Args({1, 2048, 1 << 16});
 BENCHMARK(OpenBlasProduct)->Apply(MatrixSizes);
 BENCHMARK(IntegerProduct<127>)->Apply(MatrixSizes);
 BENCHMARK(IntegerProduct<63>)->Apply(MatrixSizes);
 BENCHMARK(FourBitProduct<false>)->Apply(DecoderSizes);
 BENCHMARK(FourBitProduct<true>)->Apply(DecoderSizes);
+BENCHMARK(ConvolveBytes)
+    ->ArgNames({"side", "channels"})
+    ->Args({56, 64})
+    ->Args({14, 256})
+    ->Args({7, 512});
 BENCHMARK(Convolve)
     ->ArgNames({"side", "channels", "kernel", "groups"})
     ->Args({56, 64, 3, 1})

@@ -10,7 +10,7 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from benchmarks import chart, main, race, report, suite, worker, workloads
+from benchmarks import chart, costs, main, race, report, suite, worker, workloads
 from benchmarks.store import Store, WorkloadError
 
 DIGITS = Path(__file__).parents[2] / "examples/digits/model.onnx"
@@ -124,6 +124,20 @@ def test_the_cache_is_filled_before_the_rounds():
     settings = dataclasses.replace(SETTINGS, engines=[race.REFERENCE, race.CACHED])
     comparison = race.race("m", workloads.Workload(DIGITS, [{"x": ANSWER}]), settings, engines)
     assert comparison.results[1].round_medians_ms == [1, 1, 1]
+
+
+def test_bfloat16_races_on_request_and_may_be_less_exact():
+    assert main.main([str(DIGITS)], engines := Engines()) == 0
+    assert race.BF16 not in {job.engine for job in engines.jobs}
+    for factor, status in ((1.01, 0), (1.1, 1)):
+        engines = Engines(**{race.BF16: [[{"y": ANSWER * factor}]]})
+        assert main.main([str(DIGITS), "--bf16"], engines) == status
+
+
+def test_the_cost_of_a_node_leaves_out_that_of_the_call():
+    engines = Engines(tenon=[1] * 3 + [1.1] * 3, onnxruntime=[5] * 3 + [5.6] * 3)
+    found = costs.node_nanoseconds(costs.CHAINS["unfused"], SETTINGS, engines)
+    assert found == pytest.approx({"tenon": 50, "onnxruntime": 300})
 
 
 def test_the_chart_is_current():
