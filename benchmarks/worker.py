@@ -161,6 +161,8 @@ def serve(exchange: str) -> None:
 def perform_in_new_process(job: Job) -> Trial:
     """Raises EngineError if the engine refuses the job or crashes."""
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
+    # Or NumPy's own threads spin on the other cores for the first 100 ms.
+    environment["OPENBLAS_NUM_THREADS"] = "1"
     program = "import sys, benchmarks.worker as worker; worker.serve(sys.argv[1])"
     with tempfile.NamedTemporaryFile() as exchange:
         Path(exchange.name).write_bytes(pickle.dumps(job))

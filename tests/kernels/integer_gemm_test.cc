@@ -187,7 +187,7 @@ TEST_P(QuantizedKernels, LowBitWeightsAreDecodedInPlaceAndInPanels) {
 // Each group of A reaches 127, so rounding changes nothing. Extremes fill the 16-bit sums.
 TEST_P(QuantizedKernels, RoundedRowsTimesFourBitsAreExact) {
   const Isa isa = GetParam();
-  constexpr int64_t kDepth = 96, kColumns = 19, kRows = 5;
+  constexpr int64_t kDepth = 96, kColumns = 83, kRows = 5;
   const LowBitFormat format{kDepth, kColumns, 4, 64, false};
   auto codes = Bytes(kColumns * format.column_bytes());
   std::fill_n(codes.begin(), format.column_bytes(), 255);
@@ -216,6 +216,10 @@ TEST_P(QuantizedKernels, RoundedRowsTimesFourBitsAreExact) {
   };
   multiply();
   EXPECT_TRUE(c == expected);
+  std::fill_n(c.begin(), kColumns, 0);
+  Multiply({isa, format, 1, a.data(), packed.data(), nullptr, c.data(), rounded.data()},
+           {0, 1, 0, kColumns}, nullptr);
+  EXPECT_TRUE(c == expected) << "with one row, which takes several strips at once";
   a[kDepth + 40] = std::nanf("");
   multiply();
   EXPECT_EQ(std::count_if(c.begin(), c.end(), [](float x) { return std::isnan(x); }), kColumns);

@@ -20,6 +20,12 @@ template <class V, class Vector>
 }
 
 template <class V>
+[[gnu::always_inline]] inline typename V::Floats ToFloats(typename V::Vec words) {
+  using Floats = typename V::Floats;
+  return __builtin_convertvector(reinterpret_cast<decltype(Floats() < Floats())>(words), Floats);
+}
+
+template <class V>
 [[gnu::always_inline]] inline void PrefetchCodes(const void* next) {
   constexpr int kBytesAhead = 2048;
   const uintptr_t ahead = reinterpret_cast<uintptr_t>(next) + kBytesAhead;
@@ -29,9 +35,10 @@ template <class V>
 
 // The stream of prefetches would have a gap for these.
 template <class V>
-[[gnu::always_inline]] inline void PrefetchScales(const CodeStrip& strip) {
-  const auto* const end = reinterpret_cast<const char*>(strip.words);
-  for (const auto* at = reinterpret_cast<const char*>(strip.scales); at < end; at += kLineBytes) {
+[[gnu::always_inline]] inline void PrefetchScales(const CodeStrip& strip, int64_t offset = 0) {
+  const auto* const end = reinterpret_cast<const char*>(strip.words + offset);
+  for (const auto* at = reinterpret_cast<const char*>(strip.scales + offset); at < end;
+       at += kLineBytes) {
     PrefetchCodes<V>(at);
   }
 }
@@ -131,42 +138,48 @@ void RoundGroups(const float* __restrict a, int64_t count, RoundedGroup* __restr
   }
 }
 
-template <class V, int kRows>
-void MultiplyRounded(const CodeStrip& strip, const RoundedGroup* const* a, int64_t groups,
+// For several rows, or else several strips, which are `strip.stride` apart.
+template <class V, int kRows, int kStrips>
+void MultiplyRounded(const CodeStrip& shared_strip, const RoundedGroup* const* a, int64_t groups,
                      float* results) {
   using Floats = typename V::Floats;
   using Vec = typename V::Vec;
-  using Ints = decltype(Floats() < Floats());
   constexpr int kWords = kRoundedGroupSize / 8;
   constexpr uint32_t kLowHalves = 0x0f0f0f0f;
-  PrefetchScales<V>(strip);
+  const CodeStrip strip = shared_strip;
+  TENON_UNROLLED_FOR(s, kStrips) PrefetchScales<V>(strip, s * strip.stride);
   const uint32_t* next = strip.words;
-  Floats totals[kRows] = {};
+  Floats totals[kStrips][kRows] = {};
   for (int64_t g = 0; g < groups; ++g) {
-    Vec partial[kRows] = {};
+    Vec partial[kStrips][kRows] = {};
     TENON_UNROLLED_FOR(w, kWords) {
-      if (w * sizeof(Vec) % kLineBytes == 0) PrefetchCodes<V>(next);
-      const auto words = LoadVector<V, Vec>(next);
-      next += V::kLanes;
-      const Vec even = words & kLowHalves;
-      const Vec odd = words >> 4 & kLowHalves;
-      TENON_UNROLLED_FOR(r, kRows) {
-        partial[r] = V::DotCodes(even, a[r][g].words[2 * w], partial[r]);
-        partial[r] = V::DotCodes(odd, a[r][g].words[2 * w + 1], partial[r]);
+      TENON_UNROLLED_FOR(s, kStrips) {
+        if (w * sizeof(Vec) % kLineBytes == 0) PrefetchCodes<V>(next + s * strip.stride);
+        const auto words = LoadVector<V, Vec>(next + s * strip.stride);
+        const Vec even = words & kLowHalves;
+        const Vec odd = words >> 4 & kLowHalves;
+        TENON_UNROLLED_FOR(r, kRows) {
+          partial[s][r] = V::DotCodes(even, a[r][g].words[2 * w], partial[s][r]);
+          partial[s][r] = V::DotCodes(odd, a[r][g].words[2 * w + 1], partial[s][r]);
+        }
       }
+      next += V::kLanes;
     }
     const int64_t block = g * kWords >> strip.log_block_words;
-    const auto scale = LoadVector<V, Floats>(strip.scales + block * V::kLanes);
-    const Floats zero = LoadVector<V, Floats>(strip.offsets + block * strip.offset_step) - 16;
-    TENON_UNROLLED_FOR(r, kRows) {
-      const Floats sum =
-          __builtin_convertvector(reinterpret_cast<Ints>(V::SumOf(partial[r])), Floats);
-      totals[r] += (sum - zero * a[r][g].sum) * (scale * a[r][g].scale);
+    TENON_UNROLLED_FOR(s, kStrips) {
+      const int64_t at = s * strip.stride;
+      const auto scale = LoadVector<V, Floats>(strip.scales + at + block * V::kLanes);
+      const Floats zero =
+          LoadVector<V, Floats>(strip.offsets + at + block * strip.offset_step) - 16;
+      TENON_UNROLLED_FOR(r, kRows) {
+        const Floats sum = ToFloats<V>(V::SumOf(partial[s][r]));
+        totals[s][r] += (sum - zero * a[r][g].sum) * (scale * a[r][g].scale);
+      }
     }
   }
-  TENON_UNROLLED_FOR(r, kRows) {
-    const Floats total = totals[r];
-    __builtin_memcpy(results + r * V::kLanes, &total, sizeof total);
+  TENON_UNROLLED_FOR(i, kStrips * kRows) {
+    const Floats total = totals[i / kRows][i % kRows];
+    __builtin_memcpy(results + i * V::kLanes, &total, sizeof total);
   }
 }
 

@@ -64,6 +64,7 @@ struct ByteSum {
 };
 
 inline constexpr int kStripRows = 4;
+inline constexpr int kStripsOfOneRow = 2;  // Memory serves several streams faster than one.
 inline constexpr int kRoundedGroupSize = 32;
 
 // Neighbours in a row of A, as multiples of `scale` from -127 to 127. Of each eight, one word has
@@ -81,6 +82,7 @@ struct CodeStrip {
   int64_t offset_step;   // From one block's to the next.
   const uint32_t* words;
   int log_block_words;
+  int64_t stride;  // To the next strip, for a kernel that takes several.
 };
 
 struct CodeMicrokernels {
@@ -147,6 +149,7 @@ struct IntegerMicrokernels {
   using MultiplyRounded = void (*)(const CodeStrip&, const RoundedGroup* const* a, int64_t groups,
                                    float* results);
   MultiplyRounded multiply_rounded_row;
+  MultiplyRounded multiply_rounded_strips;  // A vector of results for each of kStripsOfOneRow.
   MultiplyRounded multiply_rounded_rows;
 
   // Null where bytes are multiplied much faster than 16-bit numbers.

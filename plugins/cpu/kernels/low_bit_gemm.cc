@@ -48,6 +48,11 @@ class Strips {
   int64_t blocks_ = format_.blocks();
 };
 
+void Store(const LowBitGemm& gemm, const float* sums, int64_t row, int64_t column, int64_t count) {
+  float* const c = std::copy_n(sums, count, gemm.c + row * gemm.format.columns + column) - count;
+  for (int64_t j = 0; gemm.bias != nullptr && j < count; ++j) c[j] += gemm.bias[column + j];
+}
+
 // `length` is that of a row of `a`. The kernels are for one row, and for kStripRows.
 template <class T, class Kernel>
 void MultiplyDirectly(const LowBitGemm& gemm, const Block& block, const T* a, int64_t length,
@@ -63,12 +68,30 @@ void MultiplyDirectly(const LowBitGemm& gemm, const Block& block, const T* a, in
       float sums[kStripRows * kMaxLanes];
       (rows == 1 ? multiply_row : multiply_rows)(strip, starts, length, sums);
       for (int64_t r = 0; r < rows; ++r) {
-        float* c = gemm.c + (i + r) * gemm.format.columns + j;
-        std::copy_n(sums + r * strips.lanes(), columns, c);
-        for (int64_t k = 0; gemm.bias != nullptr && k < columns; ++k) c[k] += gemm.bias[j + k];
+        Store(gemm, sums + r * strips.lanes(), i + r, j, columns);
       }
     }
   }
+}
+
+// Cuts the block's one row into streams of whole strips. Returns the columns that are left over.
+Block MultiplyInStreams(const LowBitGemm& gemm, Block block) {
+  const Strips strips(gemm.isa, gemm.format);
+  const int64_t lanes = strips.lanes();
+  const int64_t columns =
+      (block.column_end - block.column_begin) / (kStripsOfOneRow * lanes) * lanes;
+  const auto* const a = static_cast<const RoundedGroup*>(gemm.rounded_a);
+  const auto multiply = IntegerMicrokernelsFor(gemm.isa).multiply_rounded_strips;
+  for (int64_t j = block.column_begin; j < block.column_begin + columns; j += lanes) {
+    CodeStrip strip = strips.At(gemm.packed_b, j);
+    strip.stride = columns * strips.length();
+    float sums[kStripsOfOneRow * kMaxLanes];
+    multiply(strip, &a, gemm.format.depth / kRoundedGroupSize, sums);
+    for (int64_t s = 0; s < kStripsOfOneRow; ++s)
+      Store(gemm, sums + s * lanes, 0, j + s * columns, lanes);
+  }
+  block.column_begin += kStripsOfOneRow * columns;
+  return block;
 }
 
 void MultiplyByPanels(const LowBitGemm& gemm, const Block& block, float* panel) {
@@ -152,9 +175,9 @@ void Multiply(const LowBitGemm& gemm, const Block& block, float* scratch) {
   const int64_t depth = gemm.format.depth;
   if (gemm.rounded_a != nullptr) {
     const IntegerMicrokernels& kernels = IntegerMicrokernelsFor(gemm.isa);
-    MultiplyDirectly(gemm, block, static_cast<const RoundedGroup*>(gemm.rounded_a),
-                     depth / kRoundedGroupSize, kernels.multiply_rounded_row,
-                     kernels.multiply_rounded_rows);
+    MultiplyDirectly(gemm, gemm.rows == 1 ? MultiplyInStreams(gemm, block) : block,
+                     static_cast<const RoundedGroup*>(gemm.rounded_a), depth / kRoundedGroupSize,
+                     kernels.multiply_rounded_row, kernels.multiply_rounded_rows);
   } else if (gemm.rows > kMostDirectRows) {
     MultiplyByPanels(gemm, block, scratch);
   } else {
