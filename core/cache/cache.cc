@@ -69,7 +69,7 @@ Cache::~Cache() {
     Log(TENON_LOG_INFO, "cache",
         Format("{}: found {} weights, wrote {}", folder_.string(), found_count_, written_count_));
     if (writes_) digests_.Save();
-    Trim();
+    if (written_count_ > 0 || lends_folder_) Trim();
   } catch (...) {  // NOLINT(bugprone-empty-catch): the next session trims it.
   }
 }
@@ -114,6 +114,7 @@ std::string Cache::FolderFor(const std::string& provider) {
   const fs::path folder = folder_ / kProviders / provider;
   const Status made = MakeFolder(folder);
   if (!made.ok()) StopWriting(made);
+  lends_folder_ = true;
   return made.ok() ? folder.string() : "";
 }
 

@@ -31,7 +31,7 @@ class Cache {
   // `limit` counts bytes. Borrows `pool`.
   Cache(std::filesystem::path folder, uint64_t limit, ThreadPool& pool);
   Cache(const Cache&) = delete;
-  // Brings the folder back within its limit.
+  // Brings the folder back within its limit, if it may have grown.
   ~Cache();
 
   // The tensor, which must not be written. It maps an entry, unless there can be none.
@@ -54,6 +54,7 @@ class Cache {
   ThreadPool& pool_;
   KnownDigests digests_;
   bool writes_ = true;
+  bool lends_folder_ = false;
   uint64_t used_bytes_ = 0;  // Of the entries that this session maps.
   size_t found_count_ = 0;
   size_t written_count_ = 0;

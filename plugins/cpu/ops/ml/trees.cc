@@ -203,7 +203,7 @@ template <class T>
 Task PlanEnsemble(PrepareContext& context, Batch batch, const Evaluator<T>& trees,
                   const Outputs& outputs) {
   constexpr int64_t kWorkPerWalk = 32;
-  constexpr int64_t kWalksPerThread = 256;
+  constexpr int64_t kWalksPerThread = 128;
   const int64_t targets = trees.targets();
   // Threads share the rows, unless there are too few: then they share the trees.
   const int64_t parts = batch.rows >= context.thread_count()
