@@ -101,9 +101,7 @@ def report(request: suite.Request, settings: race.Settings, perform: race.Perfor
     for name, operators in CHAINS.items():
         cost = node_nanoseconds(operators, settings, perform)
         ours, theirs = cost["tenon"], cost[race.REFERENCE]
-        lines.append(
-            f"A node, {name}: tenon {ours:.0f} ns, {race.REFERENCE} {theirs:.0f} ns, {ours / theirs:.0%}"
-        )
+        lines.append(f"A node, {name}: {ours:.0f} ns, {ours / theirs:.0%} of onnxruntime's")
 
     bert = suite.load("bert", request)
     used, size = shared_mib(bert, settings.threads), bert.model.stat().st_size / MIB

@@ -62,11 +62,12 @@ void KnownDigests::Save() const {
   for (const auto& [name, list] : lists_) {
     if (!list.has_grown) continue;
     std::string pairs;
-    for (const auto& [place, digest] : list.digests) pairs += place + digest;
+    for (const auto& [place, digest] : list.digests) pairs.append(place).append(digest);
     std::error_code ignored;
     create_directories(folder_, ignored);
+    const std::string trailer = core::DigestOf(name + pairs);
     Result<ReplacementFile> file = ReplacementFile::Create(folder_ / name);
-    if (!file.ok() || !file->Append(pairs + core::DigestOf(name + pairs)).ok()) continue;
+    if (!file.ok() || !file->Append(pairs + trailer).ok()) continue;
     if (!file->CommitIfAbsent()) (void)file->Commit();
   }
 }
