@@ -8,6 +8,8 @@
 #include <cstring>
 #include <vector>
 
+#include "cpu/kernels/integer_convolution.h"
+#include "cpu/kernels/integer_microkernels.h"
 #include "cpu/kernels/low_bit_gemm.h"
 #include "cpu/kernels/quantize.h"
 
@@ -152,6 +154,20 @@ TEST_P(QuantizedKernels, SlicesAndChunksAreExact) {
   }
   Check(3, 530, 70, IntegerOutput::kFloat32);
   Check(50, 257, 5, IntegerOutput::kInt8);
+}
+
+// Both ways are exact, so only this shows which one a convolution takes.
+TEST_P(QuantizedKernels, SymmetricFiltersTakeWinogradWhereItExists) {
+  const Isa isa = GetParam();
+  const kit::WindowAxis axis{8, 8, 3, 1, 1, 1, 1};
+  const ImageWindow window(1, std::array{axis, axis});
+  const Filters filters{1, 16, 272, 9};
+  const size_t gathered = window.pixels() * filters.depth();
+  const size_t expected = IntegerMicrokernelsFor(isa).winograd != nullptr
+                              ? IntegerWinograd(isa, filters, window, 1).ScratchSize()
+                              : gathered;
+  EXPECT_EQ(IntegerConvolution(isa, filters, true, window, 1).ScratchSize(), expected);
+  EXPECT_EQ(IntegerConvolution(isa, filters, false, window, 1).ScratchSize(), gathered);
 }
 
 // Every sum is a small multiple of a power of two, and so exact.

@@ -368,6 +368,23 @@ def test_a_depthwise_convolution_between_bytes_is_one_exact_step(rng):
         assert ("DequantizeLinear+Conv+QuantizeLinear" in step_names(model)) == (outputs == ["y"])
 
 
+# ---- Short rows ----
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, F32, np.int64])
+@pytest.mark.parametrize("length", [2, 3, 4, 16])
+def test_short_rows_move_whole_from_any_offset(rng, dtype, length):
+    x = random_array(rng, [3, 5, 7, 2 * length], dtype)
+    for start in (0, 1, length):
+        nodes = [
+            node("Slice", ["x", "start", "end", "axis"], ["rows"]),
+            node("Transpose", ["rows"], ["y"], perm=[0, 2, 1, 3]),
+        ]
+        given = {"start": [start], "end": [start + length], "axis": [3]}
+        expected = x[..., start : start + length].transpose(0, 2, 1, 3)
+        check(make_model(nodes, {"x": x}, constants=given), {"x": x}, expected)
+
+
 # ---- Images and lists of their pixels ----
 
 
