@@ -48,7 +48,8 @@ run_with_peers() {
       build release {bindings,cli}/all plugins/{cpu,openvino}/all
     fi
     sync_environment "$environment" build "$1"
-    "$environment/bin/python" -m compileall -q "$TENON_BUILD_DIR/python" # As pip does for the peers.
+    # As pip does for the peers. A build that is read-only still runs.
+    "$environment/bin/python" -m compileall -q "$TENON_BUILD_DIR/python" || true
   } >&2
   PYTHONPATH=$root:$TENON_BUILD_DIR/python exec "$environment/bin/python" -m "${@:2}"
 }
