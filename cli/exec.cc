@@ -15,12 +15,12 @@
 namespace tenon::cli {
 namespace {
 
-// The library that makes the loader give a program Tenon in place of ONNX Runtime.
-std::string FindRedirect() {
+// A part of what gives a program Tenon in place of ONNX Runtime.
+std::string FindInCompat(const char* name) {
   Dl_info library{};
   if (dladdr(OrtGetApiBase(), &library) == 0) Fail("cannot tell where libtenon.so is");
   std::string path =
-      std::filesystem::canonical(library.dli_fname).parent_path() / "tenon/compat/redirect.so";
+      std::filesystem::canonical(library.dli_fname).parent_path() / "tenon/compat" / name;
   if (!std::filesystem::exists(path)) {
     Fail("{} is missing: install Tenon's component compat", Quoted(path));
   }
@@ -34,6 +34,12 @@ void SetVariable(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), 1) != 0) Fail("cannot set {}: {}", name, std::strerror(errno));
 }
 
+// An empty entry would stand for the current folder.
+void PutFirstIn(const char* variable, const std::string& path) {
+  const char* const others = std::getenv(variable);
+  SetVariable(variable, others != nullptr && *others != '\0' ? path + ":" + others : path);
+}
+
 }  // namespace
 
 Outcome Exec(CommandLine& line) {
@@ -41,15 +47,15 @@ Outcome Exec(CommandLine& line) {
   line.AddOptional("-p,--providers", providers, "LIST", "Sets TENON_PROVIDERS for the program");
   line.Footer(
       "The program and its arguments follow \"--\". The exit code is the program's.\n\n"
-      "Example:\n  tenon exec -p openvino -- ./my_program input.wav");
+      "Examples:\n  tenon exec -p openvino -- ./my_program input.wav\n"
+      "  tenon exec -- python app.py");
   char** const command = line.TakeCommand();
   line.Parse();
   if (line.json()) Fail<UsageError>("--json: the output of exec is the program's own");
   if (command[0] == nullptr) Fail<UsageError>("expected a program: tenon exec -- PROGRAM ARGS");
 
-  const std::string redirect = FindRedirect();
-  const char* const others = std::getenv("LD_AUDIT");
-  SetVariable("LD_AUDIT", others != nullptr ? redirect + ":" + others : redirect);
+  PutFirstIn("LD_AUDIT", FindInCompat("redirect.so"));
+  PutFirstIn("PYTHONPATH", FindInCompat("python"));
   if (providers) SetVariable("TENON_PROVIDERS", *providers);
   // This command ignores them, which the program would inherit.
   std::signal(SIGPIPE, SIG_DFL);

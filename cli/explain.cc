@@ -20,6 +20,7 @@ struct ExplainFlags {
   bool no_run = false;
   bool all_nodes = false;
   std::optional<std::string> html;
+  std::optional<std::string> json_file;
 };
 
 // The providers that were asked for without their `fallback` options; empty if they had none.
@@ -99,6 +100,7 @@ Outcome ExplainModel(const ExplainFlags& flags, bool json) {
   report.error = error;
 
   if (flags.html) WriteFile(*flags.html, ReportPage(ReportJson(report)));
+  if (flags.json_file) WriteFile(*flags.json_file, ReportJson(report).Line());
   if (json) return {ReportJson(report).Line(), error.has_value()};
   const std::string note = flags.html ? fmt::format("\nWrote {}\n", Printable(*flags.html)) : "";
   return {ReportText(report, flags.all_nodes) + note, error.has_value()};
@@ -110,6 +112,7 @@ Outcome Explain(CommandLine& line) {
   ExplainFlags flags;
   line.AddFlag("--nodes", flags.all_nodes, "List every node, and shorten no list");
   line.AddOptional("--html", flags.html, "FILE", "Also write a page with a picture of the graph");
+  AddSaveJsonFlag(line, flags.json_file);
   AddModelFlags(line, flags.model);
   AddInputFlags(line, flags.inputs);
   AddTimingFlags(line, flags.timing);

@@ -41,6 +41,10 @@ void AddInputFlags(CommandLine& line, InputFlags& flags) {
   for (const Option option : of_random_inputs) option.Needs(random);
 }
 
+void AddSaveJsonFlag(CommandLine& line, std::optional<std::string>& file) {
+  line.AddOptional("--save-json", file, "FILE", "Also write what --json prints to a file");
+}
+
 void AddTimingFlags(CommandLine& line, TimingFlags& flags) {
   line.Group("Timing");
   line.AddCount("--warmup", flags.warmup, 0, "Untimed runs after the first (default 3)");

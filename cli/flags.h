@@ -41,6 +41,7 @@ void AddModelFlags(CommandLine& line, ModelFlags& flags);
 // INPUT..., and the group "Inputs". It has --random unless `flags.random` is set already.
 void AddInputFlags(CommandLine& line, InputFlags& flags);
 // The group "Timing".
+void AddSaveJsonFlag(CommandLine& line, std::optional<std::string>& file);
 void AddTimingFlags(CommandLine& line, TimingFlags& flags);
 
 }  // namespace tenon::cli

@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "error.h"
+#include "files.h"
 #include "inputs.h"
 #include "text.h"
 #include "verify/differences.h"
@@ -18,6 +19,7 @@ struct Flags {
   ModelFlags model;
   InputFlags inputs{.random = true};
   std::optional<std::string> against;
+  std::optional<std::string> json_file;
   Names expect;
   Names relative;
   Names absolute;
@@ -63,6 +65,7 @@ class Verification {
                      std::ranges::none_of(report_.findings, is_fault) &&
                      Select(&ValueResult::differs).empty() &&
                      (flags_.allow_non_finite || Outputs(&ValueResult::nan_count).empty());
+    if (flags_.json_file) WriteFile(*flags_.json_file, ReportJson(report_, sessions_, inputs_));
     return {(json ? ReportJson : ReportText)(report_, sessions_, inputs_), !report_.passed};
   }
 
@@ -227,6 +230,7 @@ class Verification {
 
 Outcome Verify(CommandLine& line) {
   verify::Flags flags;
+  AddSaveJsonFlag(line, flags.json_file);
   AddModelFlags(line, flags.model);
   AddInputFlags(line, flags.inputs);
   line.Group("Comparison");

@@ -38,6 +38,7 @@ TenonModelInfo* NewModelInfo(const core::ModelInfo& model) {
       .node_counts = parts.Numbers(model.node_counts),
       .weight_count = model.weight_count,
       .weight_bytes = model.weight_bytes,
+      .external_files = parts.Keep(parts.Texts(model.external_files)),
   };
   return NewSnapshot(info, parts);
 }
@@ -180,6 +181,9 @@ constexpr TenonApi kTable{
     .GetPlugin = kGuarded<GetPlugin>,
     .ReleasePluginFileList = ReleaseSnapshot<TenonPluginFileList>,
     .ReleasePluginReport = ReleaseSnapshot<TenonPluginReport>,
+    .RunOptionsSetInterruptCheck = kGuarded<RunOptionsSetInterruptCheck>,
+    .CreateMemoryAllocator = kGuarded<CreateMemoryAllocator>,
+    .KernelInfoGetAttributeAt = kGuarded<KernelInfoGetAttributeAt>,
 };
 
 }  // namespace

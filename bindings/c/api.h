@@ -65,6 +65,8 @@ struct OrtRunOptions {
   std::shared_ptr<std::atomic<bool>> terminate = std::make_shared<std::atomic<bool>>(false);
   tenon::capi::Settings config;
   tenon::capi::NamedTensors adapter_inputs;
+  int (*interrupt_check)(void*) = nullptr;
+  void* interrupt_state = nullptr;
 };
 
 struct OrtSession : std::enable_shared_from_this<OrtSession> {
@@ -264,6 +266,18 @@ Status GetPlugins(TenonPluginList** out);
 // ---- session.cc ---------------------------------------------------------------------------------
 
 core::ModelSource SourceInMemory(const void* bytes, size_t size, std::string external_data_folder);
+
+// ---- run_options.cc -----------------------------------------------------------------------------
+
+Status RunOptionsSetInterruptCheck(OrtRunOptions* options, int (*check)(void*), void* state);
+
+// ---- devices.cc ---------------------------------------------------------------------------------
+
+Status CreateMemoryAllocator(const OrtMemoryInfo* memory, OrtAllocator** out);
+
+// ---- custom_ops/attributes.cc -------------------------------------------------------------------
+
+Status KernelInfoGetAttributeAt(const OrtKernelInfo* info, size_t index, const OrtOpAttr** out);
 
 // ---- run.cc -------------------------------------------------------------------------------------
 

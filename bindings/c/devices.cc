@@ -4,6 +4,7 @@
 
 #include "base/abi_error.h"
 #include "environment.h"
+#include "host/device.h"
 #include "host/registry.h"
 #include "provider_settings.h"
 
@@ -63,7 +64,36 @@ Result<const TenonProviderFactory*> FindGpuRuntime(int32_t& current) {
   return Fail(ErrorCode::kFailed, "there is no current GPU: {}", reasons);
 }
 
+Result<std::shared_ptr<core::Allocator>> OpenMemory(const core::Location& location) {
+  if (location.is_host()) return core::HostAllocator();
+  if (auto open = core::Device::FindOpen(location); open.ok()) return *std::move(open);
+  std::string reasons;
+  for (const core::PluginReport& plugin : core::ReportPlugins()) {
+    if (plugin.kind == core::PluginKind::kProvider && !plugin.available) {
+      AppendItem(reasons, Format("{} cannot run: {}", plugin.name, plugin.reason), "; ");
+    }
+    for (const plugin::DeviceInfo& device : plugin.devices) {
+      if (device.memory_name != location.name() || device.memory_index != location.index())
+        continue;
+      core::ProviderRequest request{plugin.name};
+      if (!device.option_name.empty())
+        request.options = {{device.option_name, device.option_value}};
+      TENON_TRY(auto provider, core::Provider::Create(request));
+      if (provider->table().device != nullptr) return core::Device::Open(std::move(provider));
+    }
+  }
+  return Fail(ErrorCode::kUnavailable, "no installed provider has the memory {}{}{}",
+              location.Describe(), reasons.empty() ? "" : "; ", reasons);
+}
+
 }  // namespace
+
+Status CreateMemoryAllocator(const OrtMemoryInfo* memory, OrtAllocator** out) {
+  TENON_REQUIRE(memory, out);
+  TENON_TRY(auto allocator, OpenMemory(LocationOf(*memory)));
+  *out = NewAllocator(std::move(allocator));
+  return {};
+}
 
 Status GetCurrentGpuDeviceId(int* out) {
   TENON_REQUIRE(out);

@@ -141,6 +141,8 @@ Status Execute(const OrtSession& session, const OrtRunOptions* options,
     core::Log(TENON_LOG_INFO, "session", Format("starting run \"{}\"", options->tag));
   }
   resolved.terminate = options->terminate.get();
+  core::Interrupter interrupter(options->interrupt_check, options->interrupt_state);
+  if (options->interrupt_check != nullptr) resolved.interrupter = &interrupter;
   TENON_CHECK(ApplyRunConfig(options->config, resolved));
   WithAdapters adapted(arguments, options->adapter_inputs);
   return RunAndProfile(session, options->adapter_inputs.empty() ? arguments : adapted, resolved,

@@ -35,6 +35,13 @@ Status RunOptionsUnsetTerminate(OrtRunOptions* options) {
   return {};
 }
 
+Status RunOptionsSetInterruptCheck(OrtRunOptions* options, int (*check)(void*), void* state) {
+  TENON_REQUIRE(options);
+  options->interrupt_check = check;
+  options->interrupt_state = state;
+  return {};
+}
+
 Status AddRunConfigEntry(OrtRunOptions* options, const char* key, const char* value) {
   TENON_REQUIRE(options, key, value);
   if (*key == '\0') return InvalidArgument("config entry: expected a key, found empty text");

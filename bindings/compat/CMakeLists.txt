@@ -42,4 +42,17 @@ foreach(suffix IN LISTS suffixes)
   add_dependencies(tenon_compat tenon_forward${suffix})
 endforeach()
 
-install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib/tenon COMPONENT compat)
+# For Python's path. Packages ask the metadata whether onnxruntime is installed, and which release.
+file(STRINGS ../c/include/tenon/ort_api.h api_version REGEX "^#define ORT_API_VERSION ")
+string(REGEX MATCH "[0-9]+" api_version ${api_version})
+set(python ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python)
+configure_file(alias.py ${python}/onnxruntime/__init__.py COPYONLY)
+file(CONFIGURE OUTPUT ${python}/onnxruntime.dist-info/METADATA CONTENT [[
+Metadata-Version: 2.1
+Name: onnxruntime
+Version: 1.${api_version}.0
+Summary: Tenon, under onnxruntime's name
+]])
+
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib/tenon COMPONENT compat
+  PATTERN __pycache__ EXCLUDE)

@@ -21,6 +21,7 @@ Result<Model> Import(const ModelSource& source) {
   TensorReader tensors(source, bytes);
   TENON_TRY(model.graph, ImportGraph(proto, tensors, model.info));
   TENON_CHECK(tensors.CheckAllAreUsed());
+  model.info.external_files.assign(tensors.locations().begin(), tensors.locations().end());
   return model;
 }
 

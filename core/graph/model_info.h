@@ -57,6 +57,7 @@ struct ModelInfo {
   std::map<std::string, int64_t> node_counts;
   int64_t weight_count = 0;  // Elements in initialisers and Constant nodes.
   int64_t weight_bytes = 0;
+  std::vector<std::string> external_files;  // The locations of its external data, sorted.
 };
 
 // The bytes of a model, or the path of its file.

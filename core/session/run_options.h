@@ -1,11 +1,13 @@
 // What the caller may ask of one run.
 #pragma once
 
+#include <pthread.h>
 #include <tenon/plugin/result.h>
 
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <span>
 
 namespace tenon::core {
@@ -22,9 +24,41 @@ class StepObserver {
   virtual void OnStep(size_t step, Time start, Time end) = 0;
 };
 
+// Asks, between the steps of one run, whether it is to stop. Only the thread that made it asks, and
+// at most ten times a second. The run's other threads learn of the answer.
+class Interrupter {
+ public:
+  Interrupter(int (*check)(void*), void* state) : check_(check), state_(state) {}
+
+  bool IsInterrupted() {
+    if (pthread_equal(pthread_self(), caller_) != 0 && Now() >= due_ && !is_interrupted_) {
+      is_interrupted_ = check_(state_) != 0;
+      due_ = Now() + kInterval;
+    }
+    return is_interrupted_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr std::chrono::milliseconds kInterval{100};
+
+  // The coarse clock takes a fifth of the time to read, which shows in a model of tiny steps.
+  static std::chrono::nanoseconds Now() {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+  }
+
+  int (*check_)(void*);
+  void* state_;
+  const pthread_t caller_ = pthread_self();
+  std::chrono::nanoseconds due_ = Now() + kInterval;
+  std::atomic<bool> is_interrupted_ = false;
+};
+
 struct RunOptions {
   // When it becomes true, the run fails before its next step.
   const std::atomic<bool>* terminate = nullptr;
+  Interrupter* interrupter = nullptr;
   // Empty, or an entry for each of Session::steps(), to which the run adds that step's time.
   std::span<int64_t> step_nanoseconds;
   StepObserver* observer = nullptr;
@@ -32,7 +66,8 @@ struct RunOptions {
   bool shrinks_memory = false;
 
   Status CheckNotTerminated() const {
-    if (terminate == nullptr || !terminate->load(std::memory_order_relaxed)) return {};
+    const bool is_set = terminate != nullptr && terminate->load(std::memory_order_relaxed);
+    if (!is_set && (interrupter == nullptr || !interrupter->IsInterrupted())) return {};
     return Fail(ErrorCode::kCancelled, "the run was terminated by its caller");
   }
 };

@@ -184,6 +184,7 @@ struct Session::State {
   Status Run(RunArguments& arguments, const RunOptions& callers, Frame& frame) const {
     Timer timer(explanation, callers);
     const RunOptions options{.terminate = callers.terminate,
+                             .interrupter = callers.interrupter,
                              .observer = timer.is_wanted() ? &timer : nullptr};
     TENON_CHECK(BindInputs(arguments, frame));
     TENON_CHECK(OfferBuffers(arguments, frame));

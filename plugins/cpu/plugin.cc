@@ -103,7 +103,9 @@ TENON_PLUGIN(plugin, "cpu", TENON_VERSION) {
   plugin.SetProvider(
       {.flags = TENON_PROVIDER_REFERENCE,
        .options = {{"precision", TENON_OPTION_TEXT, "f32",
-                    "Of float32 products with constant weights: f32 or bf16."}},
+                    "Of float32 products with constant weights: f32 or bf16."},
+                   {"arena_extend_strategy", TENON_OPTION_TEXT, "",
+                    "Has no effect. Programs for ONNX Runtime set it."}},
        .list_devices = ListDevices,
        .create = Create,
        .list_operators = [] { return MakeOpTable(Isa::kPortable).ListOperators(); }});

@@ -14,7 +14,14 @@ BUILD = Path(os.environ.get("TENON_BUILD_DIR", ROOT / "build/release")).resolve(
 WARPS = ["warp32", "warp64"]  # Of the two emulated GPUs.
 sys.path.insert(0, str(BUILD / "python"))
 pytest.register_assert_rewrite(
-    "backend_cases", "harness", "cli_harness", "emulated", "installed", "properties", "simulated"
+    "backend_cases",
+    "child",
+    "harness",
+    "cli_harness",
+    "emulated",
+    "installed",
+    "properties",
+    "simulated",
 )
 
 

@@ -220,7 +220,10 @@ ROWS = np.array([3, 5])
         ({"x": X.astype(float), "rows": ROWS}, "expected float32[batch, 64], found float64[2, 64]"),
         ({"x": X[0], "rows": ROWS}, 'input "x": expected float32[batch, 64], found float32[64]'),
         ({"x": X[:, :9], "rows": ROWS}, "expected float32[batch, 64], found float32[2, 9]"),
-        ({"x": X, "rows": ["3", "5"]}, 'input "rows": expected int64[batch], found string[2]'),
+        (
+            {"x": X, "rows": np.array(["3", "5"])},
+            'input "rows": expected int64[batch], found string[2]',
+        ),
         ({"x": X, "rows": [[1], [2, 3]]}, 'input "rows": expected an array'),
         ({"x": X, "rows": [1, 2, 3]}, '"batch" is 2 in input "x" but 3 in input "rows"'),
         ({"x": X, "rows": [0, 64]}, 'Gather "pick": input "indices": expected indices from -64'),

@@ -45,7 +45,7 @@ def test_python_takes_and_gives_dicts():
         ({"table": [1.0]}, 'input "table": expected a dict, found list'),
         ({"table": {1: 1.0}}, "expected str or bytes elements, found int"),
         ({"table": {"a": "1"}}, "expected float32 values, found str"),
-        ({"rows": [{0.5: "a"}]}, "expected int64 keys, found float"),
+        ({"rows": [{0.5: "a"}]}, "expected int64 keys, found 0.5"),
         ({"rows": [{2**63: "a"}]}, "expected int64 keys, found one out of range"),
         ({"many": {0: 1}}, 'input "many"'),
     ],

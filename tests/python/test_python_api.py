@@ -116,15 +116,15 @@ def test_sequences_and_optionals():
     [
         (None, {}, '"x"'),
         (None, {"y": X}, 'no input "y"; its inputs are "x"'),
-        (None, {0: X}, "expected a name, found 0"),
-        (None, {"x\0y": X}, "expected a name, found 'x"),
+        (None, {0: X}, "expected text without a NUL, found 0"),
+        (None, {"x\0y": X}, "expected text without a NUL, found 'x"),
         (None, {"x": X.astype(int)}, r"expected float32\[batch, \?\], found int64\[2, 3\]"),
         (None, {"x": X[0]}, r"found float32\[3\]"),
         (None, {"x": [[1], [1, 2]]}, 'input "x": expected an array'),
         (None, {"x": X.astype("M8[s]")}, "found datetime64"),
         (None, {"x": {}}, "found dict"),
         (["z"], {"x": X}, 'no output "z"'),
-        ([0], {"x": X}, "expected a name, found 0"),
+        ([0], {"x": X}, "expected text without a NUL, found 0"),
         ("double", {"x": X}, "expected a list of names"),
     ],
 )

@@ -103,6 +103,13 @@ const OrtOpAttr* FindAttribute(const std::vector<OrtOpAttr>& attributes, std::st
 
 // ---- Of a kernel's node -------------------------------------------------------------------------
 
+Status KernelInfoGetAttributeAt(const OrtKernelInfo* info, size_t index, const OrtOpAttr** out) {
+  TENON_REQUIRE(info, out);
+  const std::vector<OrtOpAttr>& attributes = info->facts->attributes;
+  *out = index < attributes.size() ? &attributes[index] : nullptr;
+  return {};
+}
+
 Status KernelInfoGetAttribute_float(const OrtKernelInfo* info, const char* name, float* out) {
   TENON_REQUIRE(info, name, out);
   TENON_TRY(const OrtOpAttr* const attribute, Get(*info, name, ORT_OP_ATTR_FLOAT));

@@ -1,7 +1,7 @@
 """The exceptions, under onnxruntime's names."""
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """The base of all of Tenon's exceptions."""
 
 
@@ -9,7 +9,7 @@ class Fail(Error):
     """A failure that has no class of its own."""
 
 
-class InvalidArgument(Error):
+class InvalidArgument(Error, ValueError):
     """An input, a name or an option is wrong."""
 
 
@@ -33,9 +33,39 @@ class EPFail(Error):
     """A provider cannot be found or used here."""
 
 
-# By OrtErrorCode. The native module raises these.
-BY_CODE: dict[int, type[Error]] = {
-    1: Fail,
+class NoModel(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+class EngineError(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+class RuntimeException(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+class ModelLoaded(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+class ModelLoadCanceled(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+class ModelRequiresCompilation(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+class NotFound(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+class DeviceReset(Error):
+    """Never raised by Tenon, but programs catch it."""
+
+
+_BY_CODE: dict[int, type[Error]] = {
     2: InvalidArgument,
     3: NoSuchFile,
     7: InvalidProtobuf,
@@ -43,3 +73,14 @@ BY_CODE: dict[int, type[Error]] = {
     10: InvalidGraph,
     11: EPFail,
 }
+
+
+def class_of(code: int) -> type[Error]:
+    """For the native module, by OrtErrorCode."""
+    return _BY_CODE.get(code, Fail)
+
+
+def describe(error: BaseException) -> bytes:
+    """For the native module: the message of a status that stands for an exception."""
+    text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return text.replace("\0", "\\x00").encode(errors="backslashreplace")

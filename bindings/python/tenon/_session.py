@@ -1,185 +1,258 @@
-"""InferenceSession, its options and its descriptions."""
+"""InferenceSession."""
 
 from __future__ import annotations
 
-import enum
+import copy
+import functools
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from tenon import _arrays, _native
-from tenon._errors import InvalidArgument
+from tenon import _native, _plugins
+from tenon._descriptions import ModelMetadata, NodeArg, Step, describe
+from tenon._errors import Fail, InvalidArgument
+from tenon._options import SessionOptions
+from tenon._requests import (
+    GPU_PROVIDERS,
+    ORT_NAMES,
+    ProviderOptions,
+    Providers,
+    Request,
+    plugin_name,
+    read_requests,
+)
+from tenon._source import Model, Source
+from tenon._types import OPTIONAL
 
-# onnxruntime's spelling of the providers that it has too.
-_ORT_PROVIDER_NAMES = {
-    name.lower(): f"{name}ExecutionProvider"
-    for name in ("CPU", "CUDA", "MIGraphX", "OpenVINO", "ROCM", "Tensorrt")
-} | {"onednn": "DnnlExecutionProvider"}
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
+    from tenon._binding import IOBinding
+    from tenon._memory import OrtMemoryInfo
+    from tenon._run_options import RunOptions
+    from tenon._values import OrtValue
 
-class GraphOptimizationLevel(enum.IntEnum):
-    """ORT_DISABLE_ALL runs each node as written. Any other level applies every optimisation."""
-
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_LAYOUT = 3
-    ORT_ENABLE_ALL = 99
-
-
-class ExecutionMode(enum.IntEnum):
-    """With ORT_PARALLEL, independent branches of a model run at the same time."""
-
-    ORT_SEQUENTIAL = 0
-    ORT_PARALLEL = 1
-
-
-@dataclass(slots=True, kw_only=True)
-class SessionOptions:
-    """Read once, when a session is made."""
-
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    # The threads that compute, the caller's included. 0 shares the process's default pool.
-    intra_op_num_threads: int = 0
-    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
-    inter_op_num_threads: int = 0  # For ORT_PARALLEL. 0 is one for each core.
-    # Unless it is empty, the simplified model is written there, as ONNX.
-    optimized_model_filepath: str | os.PathLike[str] = ""
-    _config: dict[str, str] = field(default_factory=dict, init=False)
-
-    def add_session_config_entry(self, key: str, value: str) -> None:
-        for text in (key, value):
-            if not isinstance(text, str) or "\0" in text:
-                raise InvalidArgument(f"config entry: expected text, found {text!r}")
-        self._config[key] = value
-
-    def get_session_config_entry(self, key: str) -> str:
-        if key not in self._config:
-            raise InvalidArgument(f'no config entry "{key}" is set')
-        return self._config[key]
+_PICKLE_FORMAT = 1
+_FOLDER_KEY = "session.model_external_initializers_file_folder_path"
+# onnxruntime's, which concern its optimisers and its own ways to fall back.
+_INERT_KEYWORDS = {"disabled_optimizers", "enable_fallback", "read_config_from_model"}
 
 
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output, as the model declares it."""
+def _convert(
+    session: _native.Session, types: Mapping[str, _native.DeclaredType], name: str, given: object
+) -> _native.Value:
+    from tenon._feeds import to_value
 
-    name: str
-    type: str  # Such as "tensor(float)" or "seq(tensor(int64))".
-    shape: list[int | str | None]  # Each a size, a symbol, or None if it is unknown.
-
-
-@dataclass(frozen=True)
-class Step:
-    """One unit of a session's work."""
-
-    name: str  # What it computes, such as "Conv+Relu".
-    provider: str  # Such as "cpu". Empty for the core's own: shape arithmetic and copies.
-    nodes: list[str]  # The names of the nodes that it stands for.
-
-
-def _type_name(plain: _native.PlainType | None) -> str:
-    if plain is None:
-        return "undefined"
-    kind, number, _, item = plain
-    element = _arrays.ELEMENT_TYPES[number].onnx_name if number else "undefined"
-    if kind == "tensor":
-        return f"tensor({element})"
-    if kind == "map":
-        return f"map({element},{_type_name(item)})"
-    return f"{kind}({_type_name(item)})"
-
-
-def _describe(name: str, plain: _native.PlainType) -> NodeArg:
-    kind, _, shape, item = plain
-    return NodeArg(name, _type_name(plain), item[2] if kind == "optional" and item else shape)
-
-
-def _provider_requests(
-    providers: Sequence[str | tuple[str, Mapping[str, object]]],
-    provider_options: Sequence[Mapping[str, object]] | None,
-) -> list[tuple[str, dict[str, str]]]:
-    if isinstance(providers, str):
-        raise InvalidArgument(f"providers: expected a list of names, found {providers!r}")
-    if provider_options is None:
-        provider_options = [{}] * len(providers)
-    if len(provider_options) != len(providers):
-        raise InvalidArgument(
-            f"provider_options: expected an entry for each of {len(providers)} providers, "
-            f"found {len(provider_options)}"
-        )
-    requests = []
-    for provider, options in zip(providers, provider_options, strict=True):
-        name, paired = (provider, {}) if isinstance(provider, str) else provider
-        requests.append((name, {key: str(value) for key, value in {**paired, **options}.items()}))
-    return requests
+    value = to_value(name, given, types.get(name))
+    if value.is_foreign():  # Its maker may still be filling it, on a stream of its own.
+        _native.Binding(session).synchronize()
+    return value
 
 
 class InferenceSession:
-    """A model, compiled and ready to run. Any number of threads may use it at once."""
+    """A model, compiled and ready to run. Any number of threads may use it at once.
+
+    A pickle of it holds the model, its external data and the options, and compiles them anew.
+    """
 
     def __init__(
         self,
-        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        path_or_bytes: Model,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, object]]] | None = None,
-        provider_options: Sequence[Mapping[str, object]] | None = None,
+        providers: Providers | None = None,
+        provider_options: ProviderOptions | None = None,
+        **kwargs: object,
     ) -> None:
         """Providers are in order of preference, and "cpu" follows them if it is absent."""
-        if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-            source, is_path = bytes(path_or_bytes), False
-        else:
-            source, is_path = os.fsencode(path_or_bytes), True
-        options = sess_options or SessionOptions()
-        optimized_path = os.fsencode(options.optimized_model_filepath)
-        if (is_path and b"\0" in source) or b"\0" in optimized_path:
-            raise InvalidArgument("expected a path, found text with a NUL character")
-        self._session = _native.open_session(
-            source,
-            is_path,
-            int(options.graph_optimization_level),
-            options.intra_op_num_threads,
-            int(options.execution_mode),
-            options.inter_op_num_threads,
-            optimized_path,
-            options._config,
-            _provider_requests(providers or [], provider_options),
-        )
-        self._input_types = dict(self._session.inputs())
+        if unknown := kwargs.keys() - _INERT_KEYWORDS:
+            self._refuse_keywords(sorted(unknown))
+        if not isinstance(sess_options, SessionOptions | None):
+            raise InvalidArgument(f"sess_options: expected SessionOptions, found {sess_options!r}")
+        self._source = Source(path_or_bytes)
+        self._model_path = self._source.path
+        self._model_bytes = self._source.content
+        self._sess_options = copy.copy(sess_options) if sess_options else SessionOptions()
+        self._open(read_requests(providers, provider_options))
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the named outputs; with no names, all of the model's, in its order.
 
         A tensor is an array, a sequence is a list, a map is a dict, and an empty optional is None.
+        An input may also be nested lists, an OrtValue, or another library's tensor with DLPack.
+        Other threads go on meanwhile, and Ctrl-C stops it before its next step.
         """
-        if isinstance(output_names, str):
-            raise InvalidArgument(f"output_names: expected a list of names, found {output_names!r}")
-        for name in (*(output_names or ()), *input_feed):
-            # The C API would read a name only as far as a NUL.
-            if not isinstance(name, str) or "\0" in name:
-                raise InvalidArgument(f"expected a name, found {name!r}")
-        feed: dict[str, _native.PlainInput] = {}
-        for name, value in input_feed.items():
-            try:
-                if value is not None:
-                    feed[name] = _arrays.to_plain(value, self._input_types.get(name))
-            except InvalidArgument as error:
-                raise InvalidArgument(f'input "{name}": {error}') from None
-        return [_arrays.from_plain(value) for value in self._session.run(output_names or (), feed)]
+        options = None if run_options is None else run_options._for_run()
+        return self._session.run(output_names, input_feed, options, self._convert, False)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """As `run`, with the outputs as OrtValues."""
+        from tenon._values import OrtValue
+
+        options = None if run_options is None else run_options._for_run()
+        values = self._session.run(
+            output_names, input_dict_ort_values, options, self._convert, True
+        )
+        return [OrtValue(value) for value in values]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        callback: Callable[[list[Any], Any, str], object] | None = None,
+        user_data: object = None,
+        run_options: RunOptions | None = None,
+    ) -> Future[list[Any]]:
+        """Runs on another thread, which then calls `callback(outputs, user_data, error_text)`.
+
+        The arrays must not change until then. `asyncio.wrap_future` makes the result awaitable.
+        """
+        from tenon import _background
+
+        for name, declared in self._inputs:
+            if name not in input_feed and declared[0] != OPTIONAL:
+                raise InvalidArgument(f'input "{name}" is missing')
+        run = functools.partial(self.run, copy.copy(output_names), dict(input_feed), run_options)
+        return _background.start(run, callback, user_data)
+
+    def io_binding(self) -> IOBinding:
+        """A new, empty binding."""
+        from tenon._binding import IOBinding
+
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Computes the bound outputs. All work is complete on return."""
+        iobinding._run(self._session, run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
-        return [_describe(*argument) for argument in self._session.inputs()]
+        return [describe(*argument) for argument in self._inputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have one."""
+        return [describe(*argument) for argument in self._overridable]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_describe(*argument) for argument in self._session.outputs()]
+        """In the model's order."""
+        return [describe(*argument) for argument in self._outputs]
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """For each of `get_inputs`, where a tensor needs no copy."""
+        return self._memories(of_outputs=False)
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        """For each of `get_outputs`, where the session makes it."""
+        return self._memories(of_outputs=True)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """What the model says about itself."""
+        return ModelMetadata(*self._session.metadata())
+
+    def get_session_options(self) -> SessionOptions:
+        """The session's own copy of them, which `set_providers` reads again."""
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
         """In order of preference, spelled as in onnxruntime where it has the provider."""
-        return [_ORT_PROVIDER_NAMES.get(name, name) for name in self._session.providers()]
+        return [ORT_NAMES.get(name, name) for name in self._session.providers()]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """For each of `get_providers`, the options that the program gave, and a GPU's device_id."""
+        given = {plugin_name(name): options for name, options in reversed(self._requests)}
+        found = {}
+        for name in self._session.providers():
+            options = given.get(name, {})
+            device = {"device_id": options.get("device", "0")} if name in GPU_PROVIDERS else {}
+            found[ORT_NAMES.get(name, name)] = device | options
+        return found
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
+    ) -> None:
+        """Loads the model again, for these providers. If that fails, nothing has changed."""
+        self._open(read_requests(providers, provider_options))
+
+    def enable_fallback(self) -> None:
+        """Has no effect: a run that fails is never tried again on another provider."""
+
+    def disable_fallback(self) -> None:
+        """Has no effect, since there is none."""
+
+    def end_profiling(self) -> str:
+        """Completes the trace that `enable_profiling` asked for, and returns its path."""
+        return self._session.end_profiling()
+
+    def get_profiling_start_time_ns(self) -> int:
+        """When the trace began, as time.time_ns() counts."""
+        return self._session.profiling_start_ns()
 
     def steps(self) -> list[Step]:
         """What a run does, in order, after optimisation."""
         return [Step(*step) for step in self._session.steps()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        model, options = self._self_contained()
+        return {
+            "format": _PICKLE_FORMAT,
+            "model": model,
+            "options": options,
+            "providers": self._requests,
+        }
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if state["format"] > _PICKLE_FORMAT:
+            raise Fail(
+                f"the pickle has format {state['format']}, of a newer Tenon: upgrade this one"
+            )
+        InferenceSession.__init__(self, state["model"], state["options"], state["providers"])
+
+    def _self_contained(self) -> tuple[bytes, SessionOptions]:
+        """The model, with options that hold its external data."""
+        model, files = self._source.read()
+        options = copy.copy(self._sess_options)
+        lengths = [len(content) for content in files.values()]
+        options.add_external_initializers_from_files_in_memory([*files], [*files.values()], lengths)
+        options.optimized_model_filepath = ""  # It has been written.
+        return model, options
+
+    def _memories(self, *, of_outputs: bool) -> list[OrtMemoryInfo]:
+        from tenon._memory import OrtMemoryInfo
+
+        return [OrtMemoryInfo._of(memory) for memory in self._session.memories(of_outputs)]
+
+    def _refuse_keywords(self, names: list[str]) -> None:
+        raise TypeError(f"InferenceSession() got an unexpected keyword argument {names[0]!r}")
+
+    def _append_providers(self, options: _native.Options, requests: list[Request]) -> None:
+        for request in requests:
+            options.append_provider(*request)
+
+    def _open(self, requests: list[Request]) -> None:
+        _plugins.discover()
+        settings, source = self._sess_options, self._source
+        requests = requests or settings._providers
+        options, borrowed = settings._to_native()
+        self._append_providers(options, requests)
+        model = os.fsencode(source.locate()) if source.content is None else source.content
+        session = _native.Session(model, source.content is None, options, borrowed)
+
+        in_memory = {os.path.normpath(name) for name in settings._files}
+        files = (
+            name for name in session.external_files() if os.path.normpath(name) not in in_memory
+        )
+        source.note_files(files, settings._config.get(_FOLDER_KEY, "/"))
+        self._inputs, self._overridable, self._outputs = session.signature()
+        self._convert = functools.partial(_convert, session, dict(self._inputs + self._overridable))
+        self._session, self._requests = session, requests

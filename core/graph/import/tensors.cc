@@ -256,6 +256,7 @@ Result<Constant> TensorReader::ReadExternal(const onnx::TensorProto& proto, size
     file = known->second;
   } else {
     TENON_TRY(file, OpenExternal(location).In("external data {}", Quoted(location)));
+    locations_.insert(location);
     stays_open = open_files_.size() < kMaxOpenFiles;
     if (stays_open) open_files_.emplace(location, file);
   }

@@ -28,6 +28,8 @@ class TensorReader {
   Result<Constant> ReadInitializer(const onnx::TensorProto& proto);
   // Fails if one of the source's external initialisers has not been asked for.
   Status CheckAllAreUsed() const;
+  // Of the external data that has been read.
+  const std::set<std::string>& locations() const { return locations_; }
   // Makes it dense.
   Result<Constant> Read(const onnx::SparseTensorProto& proto);
 
@@ -44,6 +46,7 @@ class TensorReader {
   const ModelSource& source_;
   std::shared_ptr<const ByteSource> bytes_;
   std::map<std::string, std::shared_ptr<const ByteSource>> open_files_;  // By location.
+  std::set<std::string> locations_;
   std::set<std::string> replaced_;
   size_t densified_bytes_ = 0;
 };

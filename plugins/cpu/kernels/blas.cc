@@ -16,8 +16,10 @@ constexpr int kAsItIs = 111;
 constexpr int kTransposed = 112;
 
 // By its path, because the system may give the plain name to a build that starts threads.
+// A self-contained wheel brings its own.
 Result<void*> OpenSerialLibrary() {
-  void* library = dlopen(TENON_OPENBLAS_PATH, RTLD_LAZY | RTLD_LOCAL);
+  void* library = dlopen("$ORIGIN/../libtenon-openblas.so", RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) library = dlopen(TENON_OPENBLAS_PATH, RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return Fail(ErrorCode::kUnavailable, "{}", dlerror());
   const auto threading = reinterpret_cast<int (*)()>(dlsym(library, "openblas_get_parallel"));
   if (threading == nullptr || threading() != 0) {

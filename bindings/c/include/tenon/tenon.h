@@ -158,6 +158,7 @@ typedef struct TenonModelInfo {
   const TenonNumberMap* node_counts;    /* By "Conv" or "com.example.Op", subgraphs included. */
   int64_t weight_count;                 /* Elements in initialisers and Constant nodes. */
   int64_t weight_bytes;
+  const TenonTextList* external_files; /* Those that it reads, as it names them. Sorted. */
 } TenonModelInfo;
 
 /* ---- Sessions -------------------------------------------------------------------------------- */
@@ -306,6 +307,17 @@ typedef struct TenonApi {
   OrtStatus* (*GetPlugin)(const char* path, TenonPluginReport** out);
   void (*ReleasePluginFileList)(TenonPluginFileList* list);
   void (*ReleasePluginReport)(TenonPluginReport* report);
+
+  /* A run with these options calls `check` between steps, on its caller's thread and at most ten
+   * times a second. If that returns nonzero, the run fails as if it were terminated. NULL is none.
+   */
+  OrtStatus* (*RunOptionsSetInterruptCheck)(OrtRunOptions* options, int (*check)(void* state),
+                                            void* state);
+  /* As OrtApi's CreateAllocator, with no session: it opens the device if nothing holds it open. */
+  OrtStatus* (*CreateMemoryAllocator)(const OrtMemoryInfo* memory, OrtAllocator** out);
+  /* For a custom operator that takes any attributes. They belong to `info`. NULL past the last. */
+  OrtStatus* (*KernelInfoGetAttributeAt)(const OrtKernelInfo* info, size_t index,
+                                         const OrtOpAttr** out);
 } TenonApi;
 
 /* Never NULL. The table lives as long as the process. */

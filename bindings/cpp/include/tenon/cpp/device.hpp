@@ -65,13 +65,16 @@ inline void CopyTensor(const Env& env, const Value& source, Value& destination) 
   ThrowOnError(OrtTable().CopyTensors(env.get(), &from, &to, nullptr, 1));
 }
 
-// Makes tensors in one of a session's memories. It and they may outlive the session. The data() of
+// Makes tensors in one memory. It and they may outlive any session. The data() of
 // a tensor on a device is the device's address, which the host must not read.
 class Allocator : public detail::Handle<OrtAllocator> {
  public:
   Allocator(const Session& session, const Memory& memory)
       : Handle(
             detail::Make<OrtAllocator>(OrtTable().CreateAllocator, session.get(), memory.get())) {}
+  // Opens the device, if nothing holds it open.
+  explicit Allocator(const Memory& memory)
+      : Handle(detail::Make<OrtAllocator>(TenonTable().CreateMemoryAllocator, memory.get())) {}
 
   Value Allocate(ONNXTensorElementDataType type, const std::vector<int64_t>& shape) const {
     return Value(detail::Get<OrtValue*>(OrtTable().CreateTensorAsOrtValue, get(), shape.data(),
@@ -106,16 +109,20 @@ class IoBinding : public detail::Handle<OrtIoBinding> {
     ThrowOnError(OrtTable().BindOutputToDevice(get(), name.c_str(), memory.get()));
   }
 
-  // Returns the outputs in the order in which they were first bound.
   std::vector<Value> Run(const RunOptions* options = nullptr) {
     ThrowOnError(OrtTable().RunWithBinding(session_, options ? options->get() : nullptr, get()));
+    return outputs();
+  }
+
+  // As the last run left them, in the order in which they were first bound.
+  std::vector<Value> outputs() const {
     auto* const allocator = detail::Get<OrtAllocator*>(OrtTable().GetAllocatorWithDefaultOptions);
     OrtValue** handles = nullptr;
     size_t count = 0;
     ThrowOnError(OrtTable().GetBoundOutputValues(get(), allocator, &handles, &count));
-    std::vector<Value> outputs(handles, handles + count);
+    std::vector<Value> values(handles, handles + count);
     allocator->Free(allocator, static_cast<void*>(handles));
-    return outputs;
+    return values;
   }
 
  private:

@@ -50,6 +50,7 @@ struct ModelInfo {
   std::map<std::string, int64_t> node_counts;
   int64_t weight_count = 0;
   int64_t weight_bytes = 0;
+  std::vector<std::string> external_files;
 };
 
 struct OperatorReport {
@@ -137,7 +138,7 @@ inline TypeInfo ReadType(const OrtTypeInfo* info) {
   TypeInfo type;
   type.kind = Get<ONNXType>(ort.GetOnnxTypeFromTypeInfo, info);
   Owned<OrtTypeInfo> item;
-  if (type.kind == ONNX_TYPE_TENSOR) {
+  if (type.kind == ONNX_TYPE_TENSOR || type.kind == ONNX_TYPE_SPARSETENSOR) {
     const auto* tensor = Get<const OrtTensorTypeAndShapeInfo*>(ort.CastTypeInfoToTensorInfo, info);
     type.element_type = Get<ONNXTensorElementDataType>(ort.GetTensorElementType, tensor);
     if (ort.TensorTypeAndShape_HasShape(tensor)) type.shape = ReadShape(tensor);
@@ -184,6 +185,7 @@ inline ModelInfo Read(const TenonModelInfo& model) {
   info.node_counts = Read(*model.node_counts);
   info.weight_count = model.weight_count;
   info.weight_bytes = model.weight_bytes;
+  info.external_files = Read(*model.external_files);
   return info;
 }
 
