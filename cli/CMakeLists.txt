@@ -1,11 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(ZLIB REQUIRED)
-find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
-find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
-
 set(doctor
   doctor/advice.cc doctor/doctor.cc doctor/libraries.cc doctor/paths.cc doctor/report.cc
   doctor/samples.cc doctor/self_test.cc doctor/surroundings.cc)
@@ -48,12 +40,12 @@ add_executable(tenon_cli
   verify/sessions.cc)
 add_subdirectory(check)
 add_dependencies(tenon_cli tenon_compat)
-target_include_directories(tenon_cli PRIVATE . ${UTF8PROC_INCLUDE_DIR})
+target_include_directories(tenon_cli PRIVATE .)
 # The plugin API lends its names and sizes of element types.
 target_link_libraries(tenon_cli PRIVATE
   tenon_cpp tenon_plugin_api tenon_options
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf-lite ZLIB::ZLIB
-  ${UTF8PROC_LIBRARY})
+  PkgConfig::UTF8PROC)
 # Optimising these would be much of this target's build time, for code that runs once.
 set_source_files_properties(command_line.cc probe.cc ${doctor} PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH $ORIGIN/../lib)

@@ -8,6 +8,10 @@ install(TARGETS tenon tenon_plugin_api EXPORT TenonTargets
   INCLUDES DESTINATION include)
 install(TARGETS tenon_cli RUNTIME DESTINATION bin COMPONENT cli)
 
+tenon_install_notices(runtime PYTHON onnx SYSTEM libxxhash-dev)
+tenon_install_notices(cli SYSTEM libcli11-dev libfmt-dev nlohmann-json3-dev)
+tenon_install_notices(cpu SYSTEM libhwy-dev)
+
 install(DIRECTORY bindings/c/include/ bindings/cpp/include/ plugin_api/include/
   DESTINATION include COMPONENT sdk)
 

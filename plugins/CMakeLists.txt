@@ -1,5 +1,7 @@
 add_subdirectory(kit)
-add_subdirectory(cpu)
+if(TENON_BUILD_CORE)
+  add_subdirectory(cpu)
+endif()
 add_subdirectory(openvino)
 add_subdirectory(gpu)
 add_subdirectory(cuda)

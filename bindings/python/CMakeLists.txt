@@ -31,3 +31,4 @@ set_target_properties(tenon_python PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/tenon
   INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS tenon_python LIBRARY DESTINATION tenon COMPONENT wheel-runtime EXCLUDE_FROM_ALL)
+tenon_install_notices(wheel-runtime EXCLUDE_FROM_ALL PREFIX tenon PYTHON nanobind)

@@ -20,17 +20,14 @@ set_source_files_properties(${sources} TARGET_DIRECTORY tenon_cli PROPERTIES COM
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c [[
 from importlib.metadata import distribution
-onnx = distribution("onnx")
-notices = [file.locate() for file in onnx.files if ".dist-info/licenses/" in str(file)]
-print(onnx.locate_file("onnx/backend/test/data"), *notices, sep=";", end="")]]
-  OUTPUT_VARIABLE onnx_notices
+print(distribution("onnx").locate_file("onnx/backend/test/data"), end="")]]
+  OUTPUT_VARIABLE onnx_cases
   RESULT_VARIABLE onnx_missing
   ERROR_QUIET)
 if(onnx_missing)
   message(STATUS "${Python_EXECUTABLE} has no onnx package: check-provider will need --cases")
   return()
 endif()
-list(POP_FRONT onnx_notices onnx_cases)
 
 set(folder share/tenon/cases)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
@@ -39,4 +36,4 @@ foreach(suite node simple pytorch-converted pytorch-operator)
   install(DIRECTORY ${onnx_cases}/${suite} DESTINATION ${folder}
           MESSAGE_NEVER COMPONENT cases EXCLUDE_FROM_ALL)
 endforeach()
-install(FILES ${onnx_notices} DESTINATION ${folder} COMPONENT cases EXCLUDE_FROM_ALL)
+tenon_install_notices(cases EXCLUDE_FROM_ALL PYTHON onnx)

@@ -2,7 +2,6 @@
 # Without an installed ONNX that is new enough, the sources in the onnx Python package are compiled.
 
 include(SchemaList.cmake)
-find_package(Protobuf REQUIRED)
 find_package(ONNX 1.22 QUIET CONFIG)
 if(ONNX_FOUND)
   add_library(tenon_onnx INTERFACE)

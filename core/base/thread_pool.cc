@@ -60,10 +60,14 @@ class Signal {
     if (sleepers_ > 0) syscall(SYS_futex, &count_, FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  void WaitWhile(uint32_t seen, bool spin) {
+  void WaitWhile(uint32_t seen, bool spin, ThreadPool::Vigil* vigil = nullptr) {
+    static constexpr timespec kVigilInterval{.tv_nsec = 50'000'000};
     if (spin && SpinUntil([&] { return count_ != seen; })) return;
     ++sleepers_;
-    while (count_ == seen) syscall(SYS_futex, &count_, FUTEX_WAIT_PRIVATE, seen, nullptr);
+    while (count_ == seen) {
+      syscall(SYS_futex, &count_, FUTEX_WAIT_PRIVATE, seen, vigil ? &kVigilInterval : nullptr);
+      if (vigil != nullptr) vigil->Keep();
+    }
     --sleepers_;
   }
 
@@ -107,7 +111,7 @@ class ThreadPool::Crew {
   bool TryClaim() { return !claimed_.exchange(true, std::memory_order_acquire); }
 
   // Needs the claim, and gives it back.
-  TenonError* Run(size_t count, Body body, void* state) {
+  TenonError* Run(size_t count, Body body, void* state, Vigil* vigil) {
     body_ = body;
     state_ = state;
     denormals_ = DenormalMode::Current();
@@ -124,7 +128,7 @@ class ThreadPool::Crew {
 
     // Only workers that came in are waited for, not those that are still waking up.
     const uint32_t seen = emptied_.count();
-    if (door_.fetch_and(~kOpen) != kOpen) emptied_.WaitWhile(seen, spin_);
+    if (door_.fetch_and(~kOpen) != kOpen) emptied_.WaitWhile(seen, spin_, vigil);
     TenonError* error = error_.exchange(nullptr);
     claimed_.store(false, std::memory_order_release);
     return error;
@@ -252,9 +256,9 @@ std::shared_ptr<ThreadPool> ThreadPool::Shared() {
   return pool;
 }
 
-TenonError* ThreadPool::For(size_t count, Body body, void* state) noexcept {
+TenonError* ThreadPool::For(size_t count, Body body, void* state, Vigil* vigil) noexcept {
   Crew* crew = count > 1 && options_.count > 1 ? CurrentCrew() : nullptr;
-  if (crew != nullptr && crew->TryClaim()) return crew->Run(count, body, state);
+  if (crew != nullptr && crew->TryClaim()) return crew->Run(count, body, state, vigil);
   for (size_t index = 0; index < count; ++index) {
     if (TenonError* error = body(state, index, 0)) return error;
   }

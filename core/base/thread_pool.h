@@ -40,11 +40,19 @@ class ThreadPool : public TenonThreadPool {
   size_t thread_count() const { return options_.count; }
   const ThreadStarter& starter() const { return options_.starter; }
 
+  // What a caller does now and then, if its own share is done and the others take long.
+  struct Vigil {
+    virtual void Keep() noexcept = 0;
+
+   protected:
+    ~Vigil() = default;
+  };
+
   // As TenonHost::parallel_for. A caller that finds the threads busy does all the work itself.
-  TenonError* For(size_t count, Body body, void* state) noexcept;
+  TenonError* For(size_t count, Body body, void* state, Vigil* vigil = nullptr) noexcept;
   // The same for a function of the index that gives a Status, and may throw.
   template <class F>
-  Status ForEach(size_t count, F function) {
+  Status ForEach(size_t count, F function, Vigil* vigil = nullptr) {
     const Body body = [](void* state, size_t index, size_t) {
       try {
         return ToError((*static_cast<F*>(state))(index));
@@ -52,7 +60,7 @@ class ThreadPool : public TenonThreadPool {
         return ToError(StatusFromException());
       }
     };
-    return FromError(For(count, body, &function));
+    return FromError(For(count, body, &function, vigil));
   }
 
  private:

@@ -1,5 +1,3 @@
-find_package(Boost 1.74 REQUIRED CONFIG)
-
 add_library(tenon_core_host STATIC
   device.cc
   exclusions.cc

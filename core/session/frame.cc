@@ -239,11 +239,12 @@ Status Frame::RunStretch(const Stage& stage, StageState& state, size_t index,
 Status Frame::RunWave(const Stage& stage, const StageState& state, const Wave& wave,
                       const RunOptions& options) {
   const LogScope* const callers_log = LogScope::Current();
-  return executable_.execution.branch_pool->ForEach(wave.size() - 1, [&](size_t strand) {
+  const auto run = [&](size_t strand) {
     std::optional<LogScope> log;
     if (callers_log != nullptr) log.emplace(callers_log->settings(), callers_log->threshold());
     return RunSteps(stage, state, {wave[strand], wave[strand + 1], kHostMemory}, options);
-  });
+  };
+  return executable_.execution.branch_pool->ForEach(wave.size() - 1, run, options.interrupter);
 }
 
 Status Frame::RunSteps(const Stage& stage, const StageState& state, const Stage::Stretch& stretch,

@@ -10,6 +10,8 @@
 #include <ctime>
 #include <span>
 
+#include "base/thread_pool.h"
+
 namespace tenon::core {
 
 // Hears of each step once it has run, so of a body's steps before the step that holds them. While
@@ -26,7 +28,7 @@ class StepObserver {
 
 // Asks, between the steps of one run, whether it is to stop. Only the thread that made it asks, and
 // at most ten times a second. The run's other threads learn of the answer.
-class Interrupter {
+class Interrupter final : public ThreadPool::Vigil {
  public:
   Interrupter(int (*check)(void*), void* state) : check_(check), state_(state) {}
 
@@ -37,6 +39,7 @@ class Interrupter {
     }
     return is_interrupted_.load(std::memory_order_relaxed);
   }
+  void Keep() noexcept override { IsInterrupted(); }
 
  private:
   static constexpr std::chrono::milliseconds kInterval{100};

@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(TEXT_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc re2)
-
 add_subdirectory(kernels)
 
 tenon_add_plugin(cpu SOURCES
@@ -79,6 +76,6 @@ tenon_add_plugin(cpu SOURCES
   plugin.cc
   quantized_passes.cc
 )
-target_link_libraries(tenon_cpu PRIVATE tenon_cpu_kernels tenon_kit PkgConfig::TEXT_LIBRARIES)
+target_link_libraries(tenon_cpu PRIVATE tenon_cpu_kernels tenon_kit PkgConfig::RE2 PkgConfig::UTF8PROC)
 set_source_files_properties(plugin.cc PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

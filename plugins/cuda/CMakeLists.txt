@@ -29,3 +29,4 @@ tenon_compile_device_code(kernels CUDA SOURCES ${TENON_GPU_KERNELS}
 tenon_add_plugin(cuda SOURCES plugin.cc ${kernels})
 target_link_libraries(tenon_cuda PRIVATE tenon_gpu tenon_cuda_libraries tenon_cuda_runtime)
 target_compile_definitions(tenon_cuda PRIVATE TENON_VERSION="${PROJECT_VERSION}")
+tenon_install_cuda_notice(cuda)

@@ -34,3 +34,5 @@ cmake_path(GET library PARENT_PATH libraries)
 set_target_properties(tenon_openvino PROPERTIES INSTALL_RPATH "$ORIGIN/../openvino;${libraries}")
 install(DIRECTORY ${libraries}/ DESTINATION lib/tenon/openvino
   COMPONENT openvino-runtime EXCLUDE_FROM_ALL)
+tenon_install_notices(openvino-runtime EXCLUDE_FROM_ALL PYTHON openvino)
+set(TENON_OPENVINO_VERSION ${OpenVINO_VERSION} CACHE INTERNAL "")

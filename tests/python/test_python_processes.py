@@ -19,7 +19,8 @@ ADD = make_model([node("Add", ["x", "w"], ["y"])], {"x": X}, constants={"w": 10 
 COUNT = """body = step (int64 i, bool go, float[1] before) => (bool on, float[1] after) {
     on = Identity(go) after = Add(before, x)}"""
 LOOPS = parse(f"""(int64 n, float[1] x) => (y) {{
-    a = Loop<{COUNT}>(n, "", x) m = Neg(x) b = Loop<{COUNT}>(n, "", m) y = Add(a, b)}}""")
+    most = Constant<value = int64 {{5000}}>() few = Min(n, most)
+    a = Loop<{COUNT}>(few, "", x) m = Neg(x) b = Loop<{COUNT}>(n, "", m) y = Add(a, b)}}""")
 FOREVER = {"n": 2**62, "x": [1]}
 
 
@@ -94,7 +95,7 @@ def test_a_program_ends_cleanly_while_its_daemons_run(tmp_path):
         session.run_async(None, {"n": 50000, "x": [1]}, lambda y, *_: print(y[0]))
         time.sleep(0.05)
     """
-    assert child.finish(child.start(tmp_path, program)) == ("[100000.]", "")
+    assert child.finish(child.start(tmp_path, program)) == ("[55000.]", "")
 
 
 def test_run_async_can_be_awaited_and_works_after_a_fork(tmp_path):

@@ -209,12 +209,14 @@ def test_a_sparse_tensor_goes_in_and_comes_out():
     for x in (
         SparseTensor.sparse_coo_from_numpy([2, 3], stored, [[0, 1], [1, 2]]),
         SparseTensor.sparse_csr_from_numpy([2, 3], stored, np.int32([1, 2]), [0, 1, 2]),
-        SparseTensor.blocksparse_from_numpy([2, 3], stored.reshape(1, 1, 2), [[0, 1], [1, 2]]),
     ):
         (y,) = session.run(None, {"x": x})
         assert_same(y.values(), 2 * stored)
         assert y.as_coo_view().indices().tolist() == [1, 5]
-    assert x.as_blocksparse_view().indices().tolist() == [[0, 1], [1, 2]]
+    blocks = SparseTensor.blocksparse_from_numpy([2, 3], stored.reshape(1, 1, 2), [[0, 1], [1, 2]])
+    assert blocks.as_blocksparse_view().indices().tolist() == [[0, 1], [1, 2]]
+    with pytest.raises(tenon.InvalidArgument, match="COO or CSR"):
+        session.run(None, {"x": blocks})
 
 
 def test_values_stay_on_a_device_between_runs(simulator):

@@ -1,5 +1,3 @@
-find_package(hwy 1.0 REQUIRED)
-
 add_library(tenon_cpu_kernels STATIC
   attention.cc
   blas.cc
@@ -14,9 +12,7 @@ target_compile_options(tenon_cpu_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 include(TiledKernels.cmake)
 tenon_add_tiled_kernels(tenon_cpu_kernels)
 
-# Opened when a model first needs it, and so not linked.
-find_file(TENON_OPENBLAS libopenblas.so.0 REQUIRED DOC "The serial build of OpenBLAS"
-  PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial /usr/lib64 /usr/local/lib)
+# OpenBLAS is opened when a model first needs it, and so not linked.
 set_source_files_properties(blas.cc PROPERTIES
   COMPILE_DEFINITIONS TENON_OPENBLAS_PATH="${TENON_OPENBLAS}")
 target_link_libraries(tenon_cpu_kernels PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,52 @@
+# The system's libraries that the core, the CPU plugin and the command line need. One error names all
+# that are missing, with their packages in Debian, as scripts/bootstrap has them.
+
+set(missing_libraries)
+set(missing_packages)
+macro(tenon_need found library package)
+  if(NOT ${found})
+    list(APPEND missing_libraries "${library}")
+    list(APPEND missing_packages ${package})
+  endif()
+endmacro()
+
+find_package(Boost 1.74 QUIET CONFIG)
+tenon_need(Boost_FOUND "Boost 1.74" libboost-dev)
+find_package(CLI11 QUIET)
+tenon_need(CLI11_FOUND CLI11 libcli11-dev)
+find_package(fmt QUIET)
+tenon_need(fmt_FOUND fmt libfmt-dev)
+find_package(hwy 1.0 QUIET)
+tenon_need(hwy_FOUND "Highway 1.0" libhwy-dev)
+find_package(nlohmann_json QUIET)
+tenon_need(nlohmann_json_FOUND nlohmann/json nlohmann-json3-dev)
+find_package(Protobuf QUIET)
+tenon_need(Protobuf_FOUND "Protocol Buffers" libprotobuf-dev)
+tenon_need(Protobuf_PROTOC_EXECUTABLE protoc protobuf-compiler)
+find_package(ZLIB QUIET)
+tenon_need(ZLIB_FOUND zlib zlib1g-dev)
+
+find_package(PkgConfig QUIET)
+tenon_need(PkgConfig_FOUND pkg-config pkg-config)
+if(PkgConfig_FOUND)
+  pkg_check_modules(RE2 QUIET IMPORTED_TARGET re2)
+  pkg_check_modules(UTF8PROC QUIET IMPORTED_TARGET libutf8proc)
+endif()
+tenon_need(RE2_FOUND RE2 libre2-dev)
+tenon_need(UTF8PROC_FOUND utf8proc libutf8proc-dev)
+
+find_path(TENON_XXHASH_INCLUDE_DIR xxhash.h DOC "xxHash 0.8 or newer, as a header")
+tenon_need(TENON_XXHASH_INCLUDE_DIR "xxHash 0.8" libxxhash-dev)
+find_file(TENON_OPENBLAS libopenblas.so.0 DOC "The serial build of OpenBLAS"
+  PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial /usr/lib64 /usr/local/lib)
+tenon_need(TENON_OPENBLAS "OpenBLAS without threads" libopenblas-serial-dev)
+if(TENON_BUILD_PYTHON)
+  tenon_need(Python_Development.Module_FOUND "Python's headers" python3-dev)
+endif()
+
+if(missing_libraries)
+  list(JOIN missing_libraries ", " libraries)
+  list(JOIN missing_packages " " packages)
+  message(FATAL_ERROR "Tenon cannot find: ${libraries}. On Debian or Ubuntu:\n"
+    "  apt-get install ${packages}\n")
+endif()
