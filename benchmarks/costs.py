@@ -1,4 +1,4 @@
-"""Three figures that a model's time does not show: a node, shared memory, streamed weights."""
+"""What a model's time does not show: a call, a node, shared memory, streamed weights."""
 
 import dataclasses
 import math
@@ -46,6 +46,13 @@ def _times(work: Workload, settings: race.Settings, perform: race.Perform) -> di
             raise worker.EngineError(f"{result.engine} on {work.model}: {result.problem}")
         times[result.engine] = result.median_ms
     return times
+
+
+def call_microseconds(settings: race.Settings, perform: race.Perform) -> dict[str, float]:
+    """By engine, from Python, for a model of one Add."""
+    with tempfile.TemporaryDirectory() as folder:
+        times = _times(chain(CHAINS["elementwise"], 1, Path(folder)), settings, perform)
+    return {engine: 1000 * ms for engine, ms in times.items()}
 
 
 def node_nanoseconds(
@@ -97,7 +104,9 @@ def low_bit_bytes(model: Path) -> int:
 
 
 def report(request: suite.Request, settings: race.Settings, perform: race.Perform) -> str:
-    lines = []
+    call = call_microseconds(settings, perform)
+    ours, theirs = call["tenon"], call[race.REFERENCE]
+    lines = [f"A call: {ours:.1f} µs, {ours / theirs:.0%} of onnxruntime's {theirs:.1f}"]
     for name, operators in CHAINS.items():
         cost = node_nanoseconds(operators, settings, perform)
         ours, theirs = cost["tenon"], cost[race.REFERENCE]

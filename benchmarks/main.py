@@ -40,7 +40,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         help=f"an ONNX file, or one of {', '.join(suite.NAMED)} (default: all of these)",
     )
     add("--accuracy", action="store_true", help="time nothing; compare answers at several shapes")
-    add("--costs", action="store_true", help="measure a node, shared memory and decoding instead")
+    add("--costs", action="store_true", help="measure a call, a node, sharing and decoding")
     add("--bf16", action="store_true", help="add Tenon with bfloat16 products")
     add("--json", action="store_true", help="report as JSON")
     add("--threads", type=count, default=2, help="for each engine (default: %(default)s)")

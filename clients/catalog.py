@@ -16,6 +16,7 @@ from tokenizers import Tokenizer
 from benchmarks.store import Store, WorkloadError, download
 from benchmarks.workloads import MINILM, PHONEMES, VOICE, VOICES
 from clients.conda import FOLDER, install
+from clients.packages import PACKAGES
 from clients.trial import Client, Launch, by_java_property, by_library_path
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -132,5 +133,6 @@ CLIENTS = {
         Client("sherpa-onnx", _sherpa, r"^[3-6]\.\d+ s of speech"),
         Client("sherpa-onnx-openvino", _sherpa, r"^[3-6]\.\d+ s of speech", provider="openvino"),
         Client("genai", _genai, "Paris"),
+        *PACKAGES,
     ]
 }

@@ -1,9 +1,11 @@
 """What the Python package has beyond onnxruntime's interface."""
 
 import html.parser
+import re
 import shutil
 import unittest
 import warnings
+from pathlib import Path
 
 import child
 import ml_dtypes
@@ -12,6 +14,7 @@ import onnx
 import onnx.backend.test
 import pytest
 from harness import assert_same, make_session, node, parse
+from installed import ROOT
 
 import tenon
 import tenon.backend
@@ -156,6 +159,13 @@ def test_the_backend_runs_models_and_nodes():
     assert tenon.backend.is_compatible(model)
     assert not tenon.backend.is_compatible(parse("(float[1] x) => (y) {y = local.Absent(x)}"))
     assert not tenon.backend.supports_device("TPU")
+
+
+def test_the_manuals_examples_run(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    blocks = re.findall(r"^```python\n(.*?)^```$", Path("docs/python.md").read_text(), re.M | re.S)
+    assert len(blocks) >= 4
+    exec("\n".join(blocks), {})
 
 
 def test_type_helper():
