@@ -43,11 +43,12 @@ foreach(suffix IN LISTS suffixes)
 endforeach()
 
 # For Python's path. Packages ask the metadata whether onnxruntime is installed, and which release.
+# It has the older form, since tools leave a second dist-info out of a wheel.
 file(STRINGS ../c/include/tenon/ort_api.h api_version REGEX "^#define ORT_API_VERSION ")
 string(REGEX MATCH "[0-9]+" api_version ${api_version})
 set(python ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python)
 configure_file(alias.py ${python}/onnxruntime/__init__.py COPYONLY)
-file(CONFIGURE OUTPUT ${python}/onnxruntime.dist-info/METADATA CONTENT [[
+file(CONFIGURE OUTPUT ${python}/onnxruntime.egg-info/PKG-INFO CONTENT [[
 Metadata-Version: 2.1
 Name: onnxruntime
 Version: 1.${api_version}.0

@@ -50,6 +50,8 @@ def test_exec_gives_a_program_tenon_for_onnxruntime(core):
         "import onnxruntime; print(onnxruntime.InferenceSession('model.onnx').steps()[0].provider)"
     )
     assert core.run(core.tenon, "exec", "--", core.python, "-c", program) == "cpu"
+    version = "import importlib.metadata; print(importlib.metadata.version('onnxruntime'))"
+    assert core.run(core.tenon, "exec", "--", core.python, "-c", version) == "1.29.0"
     assert "No module named 'onnxruntime'" in core.execute(core.python, "-c", program).stderr
 
 
@@ -98,18 +100,21 @@ def test_the_core_is_small_states_its_glibc_and_has_its_notices(wheels):
 
 
 def test_a_program_builds_against_the_wheels_sdk(core):
-    flags = core.run(
-        "pkg-config",
-        "--cflags",
-        "--libs",
-        "tenon",
-        PKG_CONFIG_PATH=str(core.site / "tenon/lib/pkgconfig"),
-    )
-    (core.folder / "version.c").write_text(
+    (project := core.folder / "project").mkdir()
+    (project / "main.c").write_text(
         "#include <tenon/tenon.h>\nint main(void) { return !TenonGetApi(); }"
     )
-    core.run("sh", "-c", f"cc version.c {flags} -o version")
-    core.run("./version", LD_LIBRARY_PATH=str(core.site / "tenon/lib"))
+    (project / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.22)
+        project(Program C CXX)
+        find_package(Tenon REQUIRED)
+        add_executable(program main.c)
+        target_link_libraries(program Tenon::tenon)""")
+    core.run(
+        "cmake", "-GNinja", "-S", project, "-B", project, f"-DCMAKE_PREFIX_PATH={core.site}/tenon"
+    )
+    core.run("cmake", "--build", project)
+    core.run(project / "program")
 
 
 def test_each_wheel_owns_only_its_files_and_knows_no_folder_of_the_build(wheels, tmp_path):

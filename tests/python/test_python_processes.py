@@ -198,6 +198,14 @@ def test_the_first_format_of_pickles_opens():
         pickle.loads(pickle_of(2))
 
 
+def test_a_pickle_names_nothing_private_of_tenons():
+    options = tenon.SessionOptions()
+    options.add_initializer("w", tenon.OrtValue.ortvalue_from_numpy(X))
+    options.register_operator(abs, "local")
+    stored = pickle.dumps([tenon.InferenceSession(ADD, options), tenon.RunOptions(), tenon.Fail()])
+    assert b"tenon" in stored and b"tenon._" not in stored
+
+
 def test_set_providers_that_fails_changes_nothing(simulator):
     session = make_session(ADD)
     with pytest.raises(tenon.EPFail):

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tenon import _native
-from tenon._descriptions import ModelMetadata, NodeArg, Step
+from tenon._descriptions import NodeArg
 from tenon._environment import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -41,12 +41,12 @@ from tenon._plugins import (
     register_plugin_file,
     unregister_execution_provider_library,
 )
-from tenon._run_options import LoraAdapter, RunOptions
 from tenon._session import InferenceSession
 
 if TYPE_CHECKING:
     from tenon._alias import alias_onnxruntime
     from tenon._binding import IOBinding
+    from tenon._details import ModelMetadata, Step
     from tenon._diagnosis import Explanation, Verification, explain, verify
     from tenon._memory import (
         OrtAllocatorType,
@@ -69,6 +69,7 @@ if TYPE_CHECKING:
         get_ep_devices,
         providers,
     )
+    from tenon._run_options import LoraAdapter, RunOptions
     from tenon._sparse import OrtSparseFormat, SparseTensor
     from tenon._values import OrtValue, copy_tensors
 else:
@@ -76,11 +77,13 @@ else:
     _LATER = {
         "_alias": "alias_onnxruntime",
         "_binding": "IOBinding",
+        "_details": "ModelMetadata Step",
         "_diagnosis": "Explanation Verification explain verify",
         "_memory": "OrtAllocatorType OrtArenaCfg OrtDevice OrtMemoryInfo OrtMemType "
         "create_and_register_allocator create_and_register_allocator_v2",
         "_reports": "OrtEpDevice OrtHardwareDevice OrtHardwareDeviceType Plugin PluginOption "
         "get_all_providers get_available_providers get_device get_ep_devices providers",
+        "_run_options": "LoraAdapter RunOptions",
         "_sparse": "OrtSparseFormat SparseTensor",
         "_values": "OrtValue copy_tensors",
     }
@@ -99,6 +102,10 @@ else:
 
 
 __version__ = _native.version()
+
+# Pickles and tracebacks name a class by its module, and only this one is sure to stay.
+for _class in [value for value in globals().values() if isinstance(value, type)]:
+    _class.__module__ = __name__
 
 __all__ = [
     "DeviceReset",

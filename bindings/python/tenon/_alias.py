@@ -40,6 +40,7 @@ def alias_onnxruntime() -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (folder, inherited)))
 
 
+# Pickles name it by this module.
 class InferenceSession(tenon.InferenceSession):
     """As Tenon's own, but a provider that cannot run is skipped if another follows it."""
 

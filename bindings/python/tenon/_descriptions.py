@@ -1,4 +1,4 @@
-"""What a session tells of its model."""
+"""A model's inputs and outputs."""
 
 from __future__ import annotations
 
@@ -18,28 +18,6 @@ class NodeArg:
     name: str
     type: str  # Such as "tensor(float)" or "seq(tensor(int64))".
     shape: list[int | str | None]  # Each a size, a symbol, or None if it is unknown.
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    """What a model says about itself."""
-
-    producer_name: str
-    graph_name: str
-    domain: str
-    description: str
-    graph_description: str
-    version: int
-    custom_metadata_map: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Step:
-    """One unit of a session's work."""
-
-    name: str  # What it computes, such as "Conv+Relu".
-    provider: str  # Such as "cpu". Empty for the core's own: shape arithmetic and copies.
-    nodes: list[str]  # The names of the nodes that it stands for.
 
 
 def describe(name: str, declared: DeclaredType) -> NodeArg:

@@ -88,7 +88,7 @@ class _Command:
         requests = read_requests(providers, None)
         if isinstance(model, InferenceSession):
             options = model.get_session_options()
-            if options._operators or options._initializers or options._sizes:
+            if options._operators or options._initializers or options._files or options._sizes:
                 raise InvalidArgument(
                     "a session with Python operators, given weights or fixed dimensions cannot be "
                     "examined, since that happens in another process: use its steps()"

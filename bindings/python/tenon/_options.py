@@ -19,7 +19,6 @@ from tenon._types import number_of
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-    from tenon._operators import Operator
     from tenon._reports import OrtEpDevice
     from tenon._values import OrtValue
 
@@ -101,7 +100,7 @@ class SessionOptions:
     )
     _files: dict[str, NDArray[np.uint8]] = field(default_factory=dict, init=False, repr=False)
     _libraries: list[str] = field(default_factory=list, init=False, repr=False)
-    _operators: list[Operator] = field(default_factory=list, init=False, repr=False)
+    _operators: list[dict[str, Any]] = field(default_factory=list, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Sets an entry, such as "session.intra_op.allow_spinning"."""
@@ -180,7 +179,7 @@ class SessionOptions:
 
         numbers = [0 if one is None else number_of(one) for one in output_types or ()]
         name = op_type or getattr(function, "__name__", "")
-        self._operators.append(Operator(function, domain, name, numbers, since_version))
+        self._operators.append(vars(Operator(function, domain, name, numbers, since_version)))
 
     def _add_initializer(self, name: str, value: OrtValue, *, is_external: bool) -> None:
         from tenon._values import OrtValue
@@ -207,9 +206,12 @@ class SessionOptions:
             options.add_file(name, _native.borrow(content, number_of(np.uint8), content.shape))
         for path in self._libraries:
             options.register_library(os.fsencode(path))
-        operators = [_native.Operator(operator) for operator in self._operators]
-        for operator in operators:
-            operator.add_to(options)
+        operators = []
+        for declared in self._operators:
+            from tenon._operators import Operator
+
+            operators.append(_native.Operator(Operator(**declared)))
+            operators[-1].add_to(options)
         return options, (*operators, *self._initializers.values(), *self._files.values())
 
     def __getstate__(self) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class LoraAdapter:
 class RunOptions:
     """Any number of runs may share them. A change is for later runs, but for `terminate`."""
 
+    __module__ = "tenon"  # For pickles.
     __slots__ = (
         "_adapters",
         "_config",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tenon import _native, _plugins
-from tenon._descriptions import ModelMetadata, NodeArg, Step, describe
+from tenon._descriptions import NodeArg, describe
 from tenon._errors import Fail, InvalidArgument
 from tenon._options import SessionOptions
 from tenon._requests import (
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from tenon._binding import IOBinding
+    from tenon._details import ModelMetadata, Step
     from tenon._memory import OrtMemoryInfo
     from tenon._run_options import RunOptions
     from tenon._values import OrtValue
@@ -158,6 +159,8 @@ class InferenceSession:
 
     def get_modelmeta(self) -> ModelMetadata:
         """What the model says about itself."""
+        from tenon._details import ModelMetadata
+
         return ModelMetadata(*self._session.metadata())
 
     def get_session_options(self) -> SessionOptions:
@@ -200,6 +203,8 @@ class InferenceSession:
 
     def steps(self) -> list[Step]:
         """What a run does, in order, after optimisation."""
+        from tenon._details import Step
+
         return [Step(*step) for step in self._session.steps()]
 
     def __getstate__(self) -> dict[str, Any]:

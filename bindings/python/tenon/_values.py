@@ -33,6 +33,8 @@ class OrtValue:
     It keeps alive whatever its memory belongs to.
     """
 
+    __module__ = "tenon"  # For pickles.
+
     def __init__(self, value: _native.Value) -> None:
         if not isinstance(value, _native.Value):
             raise InvalidArgument("make an OrtValue with OrtValue.ortvalue_from_numpy or the like")
