@@ -1,6 +1,7 @@
 """Runs programs that were built for ONNX Runtime on it and, unchanged, on Tenon.
 
-Exits with 1 if they disagree, and with 2 if one cannot be had. Those in C++ and Java need micromamba.
+Exits with 1 if they disagree, and with 2 if one cannot be had.
+Those in C++ and Java need micromamba.
 """
 
 import argparse

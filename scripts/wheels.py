@@ -1,4 +1,4 @@
-"""Makes self-contained wheels from a finished build. scripts/package builds first, and runs this."""
+"""Makes self-contained wheels from a finished build. scripts/package builds, and runs this."""
 
 import argparse
 import os

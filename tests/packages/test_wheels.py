@@ -60,7 +60,8 @@ def test_the_core_loads_nothing_but_its_own_files_and_the_systems_basics(core):
     onnx.save(onnx.parser.parse_model(model), core.folder / "square.onnx")
     program = """
 import json, numpy
-loaded = lambda: {line.split(maxsplit=5)[-1].strip() for line in open("/proc/self/maps") if ".so" in line}
+def loaded():
+    return {line.split(maxsplit=5)[-1].strip() for line in open("/proc/self/maps") if ".so" in line}
 before = loaded()
 import tenon
 (y,) = tenon.InferenceSession("square.onnx").run(None, {"x": numpy.array([[1.0, 2], [3, 4]])})

@@ -40,7 +40,7 @@ if __name__ == "__main__":
     assert ort.__version__ == importlib.metadata.version("onnxruntime") == "1.29.0"
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(work([[1, 0, 0]]), pool.apply(work, ([[0, 1, 0]],)))
-    subprocess.run([sys.executable, "-c", "import onnxruntime as o; o.__tenon_version__"], check=True)
+    subprocess.check_call([sys.executable, "-c", "from onnxruntime import __tenon_version__"])
 """
 ANSWER = "([[0.0, 1.0, 2.0, 3.0]], 'cpu', False) ([[4.0, 5.0, 6.0, 7.0]], 'cpu', False)"
 
@@ -102,7 +102,8 @@ def test_only_the_alias_skips_a_provider_and_only_before_another(tmp_path):
         {ALIAS}
         import onnxruntime as ort
         cpu = ("CPUExecutionProvider", {{"device_id": 0}})
-        print(ort.InferenceSession("m.onnx", providers=["CoreMLExecutionProvider", cpu]).get_providers())
+        session = ort.InferenceSession("m.onnx", providers=["CoreMLExecutionProvider", cpu])
+        print(session.get_providers())
         for module, providers in [(ort, ["CoreMLExecutionProvider"]), (tenon, ["coreml", "cpu"])]:
             try:
                 module.InferenceSession("m.onnx", providers=providers)

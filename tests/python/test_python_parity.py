@@ -53,7 +53,8 @@ ABSENT = {
     "get_provider_graph_assignment_info get_tuning_results release_captured_graph "
     "run_with_ortvaluevector set_ep_dynamic_options set_tuning_results",
     "SessionOptions": "clear_ep_context_data_read_func set_ep_context_data_read_func "
-    "set_load_cancellation_flag set_provider_selection_policy set_provider_selection_policy_delegate",
+    "set_load_cancellation_flag set_provider_selection_policy "
+    "set_provider_selection_policy_delegate",
     "IOBinding": "get_outputs_as_ortvaluevector",
     "SparseTensor": "to_cuda",
     "RunOptions": "",
@@ -353,7 +354,8 @@ def test_a_shared_arena_has_its_limit(ort):
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 4
     model = parse(
-        "(float[n, 1] x) => (float y) {t = Transpose(x) p = MatMul(x, t) y = ReduceSum<keepdims = 0>(p)}"
+        "(float[n, 1] x) => (float y)"
+        "{t = Transpose(x) p = MatMul(x, t) y = ReduceSum<keepdims = 0>(p)}"
     )
     session = load(ort, model, options)
     assert session.run(None, {"x": np.ones((4, 1), np.float32)})[0] == 16

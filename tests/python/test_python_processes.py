@@ -45,7 +45,7 @@ def test_ctrl_c_stops_a_run(tmp_path, way):
         import os, signal, sys, threading, tenon
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         way, forever = sys.argv[1], {"n": 2**62, "x": [1]}
-        options = tenon.SessionOptions(execution_mode=int(way == "parallel"), inter_op_num_threads=2)
+        options = tenon.SessionOptions(execution_mode=way == "parallel", inter_op_num_threads=2)
         session = tenon.InferenceSession("loops.onnx", options)
         binding = session.io_binding()
         for name, value in forever.items():

@@ -42,12 +42,13 @@ def test_an_entry_point_adds_a_folder_without_importing_or_restarting(tmp_path, 
     (package.parent / "__init__.py").write_text("raise SystemExit('imported')")
     shutil.copy(build_dir / "tests/plugins/libtenon_plain.so", package)
     (tmp_path / "acme-1.dist-info").mkdir()
-    entries = "[console_scripts]\r\na = b:c\r\n\r\n[tenon.plugins]\r\n# Ours.\r\nplain = acme.plugins\r\ngone=gone\r\n"
+    entries = "[console_scripts]\r\na = b:c\r\n\r\n[tenon.plugins]\r\n"
+    entries += "# Ours.\r\nplain = acme.plugins\r\ngone=gone\r\n"
     (tmp_path / "acme-1.dist-info/entry_points.txt").write_bytes(entries.encode())
     program = """
         import os, sys, tenon
         sys.path[0] = os.path.abspath("site")
-        has_it = lambda: any(plugin.name == "plain" and plugin.available for plugin in tenon.providers())
+        has_it = lambda: any(one.name == "plain" and one.available for one in tenon.providers())
         print(has_it())
         os.rename("acme-1.dist-info", "site/acme-1.dist-info")
         os.utime("site", ns=(1, 1))  # A file system's clock may not have moved on.

@@ -235,6 +235,10 @@ def test_values_stay_on_a_device_between_runs(simulator):
     assert_same(binding.copy_outputs_to_cpu()[0], -X)
     x.update_inplace(X + 1)
     assert_same(session.run(None, {"x": copy.deepcopy(x)})[0], -X - 1)
+    assert simulator.calls()["synchronize_all"] == 0
+    address = x.data_ptr(), 1, [2, 3], tenon._native.Memory("simulated", 0), True, x
+    assert_same(session.run(None, {"x": OrtValue(tenon._native.tensor_at(*address))})[0], -X - 1)
+    assert simulator.calls()["synchronize_all"] == 1  # Its owner may still have been filling it.
     binding.bind_input("x", "simulated", 0, np.float32, [1, 3], x.data_ptr())
     session.run_with_iobinding(binding)
     assert_same(binding.get_outputs()[0].numpy(), -X[:1] - 1)

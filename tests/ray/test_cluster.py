@@ -134,7 +134,8 @@ def test_the_threads_follow_the_cores_that_ray_assigns(cores, threads):
 
 def test_strings_and_maps_are_columns_too():
     model = parse("""(string[n, 1] word) => (seq(map(string, float)) scores) {
-        hard = ai.onnx.ml.LabelEncoder<keys_strings = ["oak"], values_floats = [3.0], default_float = 1.0>(word)
+        hard = ai.onnx.ml.LabelEncoder<
+            keys_strings = ["oak"], values_floats = [3.0], default_float = 1.0>(word)
         scores = ai.onnx.ml.ZipMap<classlabels_strings = ["hard"]>(hard)}""")
     words = ray.data.from_items([{"word": "oak", "id": 0}, {"word": "pine", "id": 1}])
     rows = sorted(tenon.ray.predict(words, model).take_all(), key=lambda row: row["id"])

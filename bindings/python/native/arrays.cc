@@ -50,7 +50,7 @@ nb::object MakeArray(PyArray_Descr* type, std::span<const int64_t> shape, const 
 Held BorrowAs(nb::handle array, int32_t type, const Shape& shape) {
   if (!IsUsableInPlace(array)) throw nb::type_error("expected a contiguous, aligned array");
   return {nb::borrow(array), Borrow(AsArray(array), TenonElementTypeFromOnnx(type), shape),
-          PyArray_ISWRITEABLE(AsArray(array))};
+          PyArray_ISWRITEABLE(AsArray(array)) != 0};
 }
 
 nb::object ArrayAt(uintptr_t address, nb::handle dtype, const Shape& shape, const Shape& strides,

@@ -59,7 +59,7 @@ def get_all_providers() -> list[str]:
 
 
 def get_available_providers() -> list[str]:
-    """Those of `get_all_providers` that can run here, best first. `providers` has the others too."""
+    """Those of `get_all_providers` that can run here, best first. `providers` tells more."""
     _plugins.discover()
     return _native.available_providers()
 
