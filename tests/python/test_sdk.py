@@ -81,8 +81,10 @@ def test_components_divide_the_install(sdk, build_dir, tmp_path):
         prefix = tmp_path / component
         sdk.run("cmake", "--install", build_dir, "--prefix", prefix, "--component", component)
         parts[component] = files_in(prefix)
-    assert parts["runtime"] == {"lib/libtenon.so"}
-    assert parts["cpu"] == {"lib/tenon/plugins/libtenon_cpu.so"}
+    assert "share/doc/tenon/runtime/onnx/LICENSE" in parts["runtime"]
+    for name, file in {"runtime": "libtenon.so", "cpu": "tenon/plugins/libtenon_cpu.so"}.items():
+        notices = f"share/doc/tenon/{name}/"
+        assert {one for one in parts[name] if not one.startswith(notices)} == {f"lib/{file}"}
     assert sorted(file for part in parts.values() for file in part) == sorted(files_in(sdk.prefix))
 
 
