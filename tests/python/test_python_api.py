@@ -155,6 +155,20 @@ def test_a_bad_session_raises_the_class_for_its_cause(arguments, kind, cause):
         tenon.InferenceSession(*arguments)
 
 
+def test_options_are_read_by_their_meaning(session):
+    options = tenon.SessionOptions(intra_op_num_threads=np.int64(1), enable_mem_pattern=np.False_)
+    twice = tenon.InferenceSession(MODEL, options, iter(["cpu", "CPUExecutionProvider"]))
+    assert twice.get_providers() == ["CPUExecutionProvider"]
+    for name, expected in {
+        "enable_profiling": "a bool",
+        "inter_op_num_threads": "an integer",
+    }.items():
+        with pytest.raises(tenon.InvalidArgument, match=f"{name}: expected {expected}, found '0'"):
+            tenon.InferenceSession(MODEL, tenon.SessionOptions(**{name: "0"}))
+    with pytest.raises(tenon.InvalidArgument, match="expected RunOptions, found SessionOptions"):
+        session.run(None, {"x": X}, options)
+
+
 def test_threads_share_a_session(session, rng):
     inputs = [random_array(rng, (size % 7 + 1, 2000)) for size in range(60)]
     with ThreadPoolExecutor(4) as pool:

@@ -84,7 +84,8 @@ def test_explain_gives_text_data_and_a_picture(simulator, tmp_path):
     assert (tag, attributes["srcdoc"]) == ("iframe", explanation.html)
     explanation.save(tmp_path / "page.html")
     assert (tmp_path / "page.html").read_text() == explanation.html
-    assert tenon.explain(model, run=False, dims={"n": 2}).data["timing"] is None
+    unrun = tenon.explain(model, run=False, dims={"n": 2})
+    assert (unrun.data["timing"], unrun.data["model"]) == (None, "model.onnx")
 
 
 def test_explain_knows_a_registered_plugin(tmp_path, build_dir):

@@ -30,6 +30,7 @@ def echo(dtype):
     [
         (np.float32, [[0.1, 2], [True, np.float64(3)]]),
         (np.float16, 1.5),
+        (np.float32, [2**70, 0.5]),
         (np.int64, [2**63 - 1, -(2**63)]),
         (np.int64, [2**53 + 1, 1.0]),
         (np.uint64, [2**64 - 1, 1]),
@@ -63,6 +64,8 @@ def test_pythons_numbers_take_the_declared_type(dtype, given):
         (np.int32, [None], "expected int32 elements"),
         (np.float32, [1j], "found complex"),
         (np.float32, np.float64(1), r"found float64\[\]"),
+        (np.float32, X.astype(object), "expected an array of float32, found an array of objects"),
+        (np.float32, print, "expected an array of float32, found builtin_function"),
         (object, [1], "expected str or bytes elements, found int"),
     ],
 )

@@ -4,18 +4,24 @@
 namespace tenon::python {
 namespace {
 
-template <class T>
-T Field(nb::handle options, const char* name, const char* expected) {
-  const nb::object value = options.attr(name);
-  T result{};
-  if (nb::try_cast(value, result)) return result;
+[[noreturn]] void Refuse(const char* name, const char* expected, nb::handle found) {
   throw Error(ORT_INVALID_ARGUMENT,
-              std::string(name) + ": expected " + expected + ", found " + nb::repr(value).c_str());
+              std::string(name) + ": expected " + expected + ", found " + nb::repr(found).c_str());
 }
 
-int Number(nb::handle options, const char* name) { return Field<int>(options, name, "an integer"); }
+int Number(nb::handle options, const char* name) {
+  const nb::object value = options.attr(name);
+  int number = 0;
+  if (!nb::try_cast(value, number)) Refuse(name, "an integer", value);
+  return number;
+}
 
-bool Flag(nb::handle options, const char* name) { return Field<int>(options, name, "a bool") != 0; }
+// Text is refused, since "False" would be true.
+bool Flag(nb::handle options, const char* name) {
+  const nb::object value = options.attr(name);
+  if (nb::isinstance<nb::str>(value)) Refuse(name, "a bool", value);
+  return static_cast<bool>(nb::bool_(value));
+}
 
 CText Path(nb::handle options, const char* name) {
   return CText(nb::module_::import_("os").attr("fsencode")(options.attr(name)));

@@ -56,6 +56,8 @@ def from_python(value: object, number: int, what: str = "elements") -> NDArray[A
     if holds_integers and given.dtype.kind in "fO":
         # NumPy makes floats or objects of integers that do not all fit one of its types.
         given = as_array(value, np.dtype(object))
+    elif given.dtype == object and all(isinstance(one, int | float) for one in given.flat):
+        pass  # Integers of over 64 bits.
     elif given.dtype.kind in "SUTOmM" or (given.dtype.kind == "c" and dtype.kind != "c"):
         found = type(given.item(0)).__name__ if given.size else given.dtype
         raise InvalidArgument(f"expected {dtype} {what}, found {found}")

@@ -15,7 +15,6 @@ from tenon._values import OrtValue
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from tenon._run_options import RunOptions
     from tenon._session import InferenceSession
 
 
@@ -136,8 +135,8 @@ class IOBinding:
         """The same. A run leaves none of its own work unfinished."""
         self._binding.synchronize()
 
-    def _run(self, session: _native.Session, options: RunOptions | None) -> None:
+    def _run(self, session: _native.Session, options: _native.RunOptions | None) -> None:
         if session is not self._session:
             raise InvalidArgument("the binding is of another session, or older than set_providers")
         with self._lock:
-            self._binding.run(None if options is None else options._for_run())
+            self._binding.run(options)

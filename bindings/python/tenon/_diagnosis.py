@@ -153,8 +153,12 @@ class _Command:
             cause = (
                 done.stderr.strip().removeprefix("tenon: ") or f"it ended with {done.returncode}"
             )
-            raise (InvalidArgument if done.returncode == 2 else Fail)(cause)
-        return done.stdout.rstrip(), json.loads(report.read_bytes())
+            raise (InvalidArgument if done.returncode == 2 else Fail)(self.tidy(cause))
+        return self.tidy(done.stdout).rstrip(), json.loads(self.tidy(report.read_text("utf-8")))
+
+    def tidy(self, text: str) -> str:
+        """Without the folder, which is about to go."""
+        return text.replace(f"{self._folder}/", "")
 
 
 def explain(
@@ -181,7 +185,9 @@ def explain(
         command.add("seconds", seconds)
         command.add("html", page := Path(folder, "page.html"))
         text, data = command.run()
-        return Explanation(text.rpartition("\n\nWrote ")[0], data, page.read_text(encoding="utf-8"))
+        return Explanation(
+            text.rpartition("\n\nWrote ")[0], data, command.tidy(page.read_text("utf-8"))
+        )
 
 
 def verify(

@@ -10,7 +10,7 @@ import numpy as np
 from tenon import _arrays, _native
 from tenon._errors import InvalidArgument
 from tenon._sparse import SparseTensor
-from tenon._types import MAP, OPTIONAL, SEQUENCE, SPARSE_TENSOR, TENSOR
+from tenon._types import MAP, OPTIONAL, SEQUENCE, SPARSE_TENSOR, STRING, TENSOR, dtype_of
 from tenon._values import OrtValue
 
 if TYPE_CHECKING:
@@ -39,13 +39,16 @@ def _convert(value: Any, declared: DeclaredType | None) -> _native.Value:
             _column([*value.values()], item[1], "values"),
         )
         return _native.make_container(MAP, [keys, values])
-    if isinstance(value, np.ndarray | np.generic):
-        return _arrays.to_tensor(np.asarray(value))
-    if hasattr(value, "__dlpack__"):
-        return OrtValue.from_dlpack(value)._value
-    if isinstance(value, _UNTYPED) and number and kind in (TENSOR, SPARSE_TENSOR):
+    is_declared = number != 0 and kind in (TENSOR, SPARSE_TENSOR)
+    if isinstance(value, _UNTYPED) and not isinstance(value, np.generic) and is_declared:
         return _arrays.to_tensor(_arrays.from_python(value, number))
-    return _arrays.to_tensor(_arrays.as_array(value))
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return OrtValue.from_dlpack(value)._value
+    array = _arrays.as_array(value)
+    if array.dtype == object and is_declared and number != STRING:
+        found = "an array of objects" if array is value else type(value).__name__
+        raise InvalidArgument(f"expected an array of {dtype_of(number)}, found {found}")
+    return _arrays.to_tensor(array)
 
 
 def to_value(name: str, value: object, declared: DeclaredType | None) -> _native.Value:

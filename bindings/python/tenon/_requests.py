@@ -36,6 +36,7 @@ def read_requests(providers: Providers | None, options: ProviderOptions | None) 
         return []
     if isinstance(providers, str):
         raise InvalidArgument(f"providers: expected a list of names, found {providers!r}")
+    providers = list(providers)
     if options is None:
         options = [None] * len(providers)
     if isinstance(options, Mapping) or len(options) != len(providers):
@@ -43,7 +44,7 @@ def read_requests(providers: Providers | None, options: ProviderOptions | None) 
             f"provider_options: expected a list with an entry for each of {len(providers)} "
             f"providers, found {options!r}"
         )
-    requests = []
+    requests: list[Request] = []
     for provider, more in zip(providers, options, strict=True):
         match provider:
             case str(name):
@@ -54,6 +55,8 @@ def read_requests(providers: Providers | None, options: ProviderOptions | None) 
                 raise InvalidArgument(
                     f"providers: expected a name or (name, options), found {provider!r}"
                 )
-        if request not in requests:
+        if all(
+            (plugin_name(one), given) != (plugin_name(name), request[1]) for one, given in requests
+        ):
             requests.append(request)
     return requests

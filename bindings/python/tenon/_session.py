@@ -50,6 +50,12 @@ def _convert(
     return value
 
 
+def _for_run(options: RunOptions) -> _native.RunOptions:
+    if not hasattr(options, "_for_run"):
+        raise InvalidArgument(f"run_options: expected RunOptions, found {type(options).__name__}")
+    return options._for_run()
+
+
 class InferenceSession:
     """A model, compiled and ready to run. Any number of threads may use it at once.
 
@@ -87,7 +93,7 @@ class InferenceSession:
         An input may also be nested lists, an OrtValue, or another library's tensor with DLPack.
         Other threads go on meanwhile, and Ctrl-C stops it before its next step.
         """
-        options = None if run_options is None else run_options._for_run()
+        options = None if run_options is None else _for_run(run_options)
         return self._session.run(output_names, input_feed, options, self._convert, False)
 
     def run_with_ort_values(
@@ -99,7 +105,7 @@ class InferenceSession:
         """As `run`, with the outputs as OrtValues."""
         from tenon._values import OrtValue
 
-        options = None if run_options is None else run_options._for_run()
+        options = None if run_options is None else _for_run(run_options)
         values = self._session.run(
             output_names, input_dict_ort_values, options, self._convert, True
         )
@@ -135,7 +141,7 @@ class InferenceSession:
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         """Computes the bound outputs. All work is complete on return."""
-        iobinding._run(self._session, run_options)
+        iobinding._run(self._session, None if run_options is None else _for_run(run_options))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +78,11 @@ class OrtValue:
     ) -> OrtValue:
         """A tensor with any content. `element_type` is a dtype, or ONNX's number for one."""
         memory = memory_info._memory() if memory_info else memory_of(device_type, device_id)
-        return cls(_native.allocate(number_of(element_type), list(shape), memory))
+        return cls(
+            _native.allocate(
+                number_of(element_type), [operator.index(size) for size in shape], memory
+            )
+        )
 
     @classmethod
     def ort_value_from_sparse_tensor(cls, sparse_tensor: SparseTensor) -> OrtValue:
