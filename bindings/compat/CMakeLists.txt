@@ -55,5 +55,16 @@ Version: 1.${api_version}.0
 Summary: Tenon, under onnxruntime's name
 ]])
 
+# Some packages, such as onnxruntime-genai, load the library that they find in that one.
+add_library(tenon_forward_python MODULE forward.c)
+target_include_directories(tenon_forward_python PRIVATE ../c/include)
+target_compile_definitions(tenon_forward_python PRIVATE TENON_WAY_TO_LIB="../../../../../")
+target_link_libraries(tenon_forward_python PRIVATE Threads::Threads)
+target_link_options(tenon_forward_python PRIVATE
+  LINKER:--version-script=${versions} LINKER:-soname,libonnxruntime.so.1)
+set_target_properties(tenon_forward_python PROPERTIES OUTPUT_NAME onnxruntime SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${python}/onnxruntime/capi LINK_DEPENDS ${versions})
+add_dependencies(tenon_compat tenon_forward_python)
+
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib/tenon COMPONENT compat
   PATTERN __pycache__ EXCLUDE)

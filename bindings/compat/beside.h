@@ -10,7 +10,10 @@
 #include <string.h>
 
 #define TENON_LIBRARY "libtenon.so"
-#define TENON_LIBRARY_FROM_HERE "../../" TENON_LIBRARY
+#ifndef TENON_WAY_TO_LIB
+#define TENON_WAY_TO_LIB "../../"
+#endif
+#define TENON_LIBRARY_FROM_HERE TENON_WAY_TO_LIB TENON_LIBRARY
 
 /* Gives the real path. Links to this library are followed first. False if there is no such file. */
 static bool FindBeside(const char* relative, char found[PATH_MAX]) {

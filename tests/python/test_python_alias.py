@@ -132,6 +132,19 @@ def test_the_originals_quantiser_calibrates_on_tenon(tmp_path):
     assert child.run(tmp_path, program) == "[[ 8.  9. 10. 11.]]\nFalse"
 
 
+def test_a_package_finds_the_c_library_where_the_original_has_it(tmp_path):
+    program = """
+        import ctypes, glob, importlib.util, sys
+        folder = importlib.util.find_spec("onnxruntime").submodule_search_locations[0]
+        (path,) = glob.glob(folder + "/capi/libonnxruntime.so*")
+        get_base = ctypes.CDLL(path).OrtGetApiBase
+        get_base.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.c_char_p) * 2)
+        print(get_base().contents[1]().decode(), "tenon" in sys.modules)
+    """
+    path = Path(tenon.plugin_folders()[-1]).with_name("compat") / "python"
+    assert child.run(tmp_path, program, PYTHONPATH=path) == "1.29.0 False"
+
+
 def test_it_is_refused_once_the_original_is_imported(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", os)
     with pytest.raises(tenon.Fail, match="imported already"):
