@@ -19,9 +19,23 @@ endforeach()
 set(versions ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 file(CONFIGURE OUTPUT ${versions} CONTENT "${nodes}")
 
+add_custom_target(tenon_compat)
+add_dependencies(tenon_compat tenon_redirect)
+
+# tenon_add_forwarder(<target> <suffix> <source or object>)
+function(tenon_add_forwarder target suffix code)
+  string(REGEX REPLACE "so$" "so.1" soname libonnxruntime${suffix})
+  add_library(${target} MODULE ${code})
+  target_link_libraries(${target} PRIVATE Threads::Threads)
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${versions} LINKER:-soname,${soname})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME onnxruntime SUFFIX ${suffix} LINK_DEPENDS ${versions})
+  add_dependencies(tenon_compat ${target})
+endfunction()
+
+include_directories(../c/include)
 add_library(tenon_forward_code OBJECT forward.c)
-target_include_directories(tenon_forward_code PRIVATE ../c/include)
-set_target_properties(tenon_forward_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 # Old releases have their whole version as the SONAME. Each name is a library, and no link: wheels
 # hold none, and what is opened by path then serves those who ask for its SONAME, as Java's JNI does.
@@ -29,17 +43,8 @@ set(suffixes .so .so.1 .so.1.8.2 .so.1.16.2 .so.1.16.3 .so.1.17.2 .so.1.17.3)
 foreach(minor RANGE 8 18)
   list(APPEND suffixes .so.1.${minor}.0 .so.1.${minor}.1)
 endforeach()
-add_custom_target(tenon_compat)
-add_dependencies(tenon_compat tenon_redirect)
 foreach(suffix IN LISTS suffixes)
-  string(REGEX REPLACE "so$" "so.1" soname libonnxruntime${suffix})
-  add_library(tenon_forward${suffix} MODULE $<TARGET_OBJECTS:tenon_forward_code>)
-  target_link_libraries(tenon_forward${suffix} PRIVATE Threads::Threads)
-  target_link_options(tenon_forward${suffix} PRIVATE
-    LINKER:--version-script=${versions} LINKER:-soname,${soname})
-  set_target_properties(tenon_forward${suffix} PROPERTIES
-    OUTPUT_NAME onnxruntime SUFFIX ${suffix} LINK_DEPENDS ${versions})
-  add_dependencies(tenon_compat tenon_forward${suffix})
+  tenon_add_forwarder(tenon_forward${suffix} ${suffix} $<TARGET_OBJECTS:tenon_forward_code>)
 endforeach()
 
 # For Python's path. Packages ask the metadata whether onnxruntime is installed, and which release.
@@ -56,15 +61,10 @@ Summary: Tenon, under onnxruntime's name
 ]])
 
 # Some packages, such as onnxruntime-genai, load the library that they find in that one.
-add_library(tenon_forward_python MODULE forward.c)
-target_include_directories(tenon_forward_python PRIVATE ../c/include)
+tenon_add_forwarder(tenon_forward_python .so.1 forward.c)
 target_compile_definitions(tenon_forward_python PRIVATE TENON_WAY_TO_LIB="../../../../../")
-target_link_libraries(tenon_forward_python PRIVATE Threads::Threads)
-target_link_options(tenon_forward_python PRIVATE
-  LINKER:--version-script=${versions} LINKER:-soname,libonnxruntime.so.1)
-set_target_properties(tenon_forward_python PROPERTIES OUTPUT_NAME onnxruntime SUFFIX .so.1
-  LIBRARY_OUTPUT_DIRECTORY ${python}/onnxruntime/capi LINK_DEPENDS ${versions})
-add_dependencies(tenon_compat tenon_forward_python)
+set_target_properties(tenon_forward_python PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${python}/onnxruntime/capi)
 
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib/tenon COMPONENT compat
   PATTERN __pycache__ EXCLUDE)
