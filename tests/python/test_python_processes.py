@@ -98,6 +98,32 @@ def test_a_program_ends_cleanly_while_its_daemons_run(tmp_path):
     assert child.finish(child.start(tmp_path, program)) == ("[55000.]", "")
 
 
+def test_a_program_ends_cleanly_while_its_daemons_are_in_python_code_that_a_run_called(tmp_path):
+    onnx.save(ADD, tmp_path / "add.onnx")
+    program = """
+        import threading, time, tenon
+        session = tenon.InferenceSession("add.onnx")
+        inside = threading.Semaphore(0)
+        def stay(*_, **__):
+            inside.release()
+            while True:
+                time.sleep(0.0001)
+        class Endless:
+            __array__ = __iter__ = keys = stay
+        x = [[0, 0, 0]]
+        for arguments in (None, {"x": Endless()}), (None, Endless()), (Endless(), {"x": x}):
+            threading.Thread(target=session.run, args=arguments, daemon=True).start()
+            inside.acquire()
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)  # The interpreter is ending by now, and the daemons ask for its lock.
+        import sys, types
+        sys.modules["slow"] = types.ModuleType("slow")
+        sys.modules["slow"].slow = Slow()
+    """
+    assert child.finish(child.start(tmp_path, program)) == ("", "")
+
+
 def test_run_async_can_be_awaited_and_works_after_a_fork(tmp_path):
     session = make_session(ADD, threads=1)
 

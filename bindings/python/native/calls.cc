@@ -6,14 +6,16 @@
 namespace tenon::python {
 namespace {
 
-// Up to 3.13, an interpreter that is ending unwinds a daemon thread that asks for its lock. That
-// would abort the process at the first noexcept frame, so the thread waits for the end instead.
+// Up to 3.13, an interpreter that is ending unwinds a daemon thread that asks for its lock, as any
+// Python code may do. Our destructors would then touch objects without the lock, and the first
+// noexcept frame would abort the process. So the thread waits for the end instead.
 [[noreturn]] void AwaitExit() {
   while (true) pause();
 }
 
 nb::object ClassOf(OrtErrorCode code) {
-  return nb::module_::import_("tenon._errors").attr("class_of")(static_cast<int>(code));
+  return Invoke(nb::module_::import_("tenon._errors").attr("class_of"),
+                {nb::int_(static_cast<int>(code))});
 }
 
 void TranslateError(const std::exception_ptr& exception, void*) {
@@ -42,6 +44,20 @@ Locked::Locked() {
   }
 }
 
+nb::object Invoke(nb::handle callable, std::initializer_list<nb::handle> arguments) {
+  std::vector<PyObject*> objects;
+  objects.reserve(arguments.size());
+  for (const nb::handle argument : arguments) objects.push_back(argument.ptr());
+  PyObject* result = nullptr;
+  try {
+    result = PyObject_Vectorcall(callable.ptr(), objects.data(), objects.size(), nullptr);
+  } catch (...) {
+    AwaitExit();
+  }
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
 int Call::CheckSignals(void*) noexcept {
   if (gettid() != getpid() || current_ == nullptr) return 0;  // Only the main thread has handlers.
   const Locked locked;
@@ -53,7 +69,8 @@ int Call::CheckSignals(void*) noexcept {
 
 OrtStatus* Call::StatusOf(nb::python_error error) {
   const nb::object describe = nb::module_::import_("tenon._errors").attr("describe");
-  OrtStatus* const status = OrtTable().CreateStatus(ORT_FAIL, CText(describe(error.value())).get());
+  const CText description(Invoke(describe, {error.value()}));
+  OrtStatus* const status = OrtTable().CreateStatus(ORT_FAIL, description.get());
   if (current_ != nullptr && !current_->raised_) {
     current_->passes_through_ = !error.matches(PyExc_Exception);  // Such as KeyboardInterrupt.
     current_->raised_.emplace(std::move(error));
@@ -66,7 +83,7 @@ void Call::Throw(OrtStatus* status) {
   const detail::Owned<OrtStatus> owned(status);
   if (passes_through_) throw std::move(*raised_);
   const nb::object type = ClassOf(OrtTable().GetErrorCode(status));
-  const nb::object error = type(Text(OrtTable().GetErrorMessage(status)));
+  const nb::object error = Invoke(type, {Text(OrtTable().GetErrorMessage(status))});
   error.attr("__cause__") = raised_->value();
   PyErr_SetObject(type.ptr(), error.ptr());
   throw nb::python_error();

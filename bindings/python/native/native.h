@@ -77,6 +77,9 @@ class Locked {
   PyGILState_STATE state_;
 };
 
+// Calls Python code. Use it in place of nanobind's call operator: see AwaitExit for the reason.
+nb::object Invoke(nb::handle callable, std::initializer_list<nb::handle> arguments);
+
 // A call into Tenon, during which Python may raise: in a signal's handler, or in an operator.
 class Call {
  public:

@@ -108,8 +108,8 @@ struct Kernel {
       ThrowOnError(OrtTable().KernelInfo_GetOutputName(info, i, nullptr, &name_size));
       output_types.push_back(name_size > 1 ? OutputType(info, i) : 0);  // The size counts the NUL.
     }
-    op.definition.attr("check_node")(Get<size_t>(OrtTable().KernelInfo_GetInputCount, info),
-                                     attributes);
+    const nb::int_ input_count(Get<size_t>(OrtTable().KernelInfo_GetInputCount, info));
+    Invoke(op.definition.attr("check_node"), {input_count, attributes});
   }
 
   void Compute(OrtKernelContext* context) const {
@@ -119,7 +119,8 @@ struct Kernel {
       inputs.append(
           InputToPython(Get<const OrtValue*>(OrtTable().KernelContext_GetInput, context, i)));
     }
-    const nb::list results(op.definition.attr("compute")(inputs, attributes, output_types));
+    const nb::list results(
+        Invoke(op.definition.attr("compute"), {inputs, attributes, nb::cast(output_types)}));
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].is_none()) continue;
       const Value& result = nb::cast<const Held&>(results[i]).value;

@@ -24,7 +24,7 @@ bool Flag(nb::handle options, const char* name) {
 }
 
 CText Path(nb::handle options, const char* name) {
-  return CText(nb::module_::import_("os").attr("fsencode")(options.attr(name)));
+  return CText(Invoke(nb::module_::import_("os").attr("fsencode"), {options.attr(name)}));
 }
 
 void ReadAttributes(SessionOptions& options, nb::handle given) {

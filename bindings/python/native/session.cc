@@ -50,7 +50,7 @@ class Arguments {
   void AddInput(nb::handle name, nb::object given, nb::handle convert) {
     Entry& entry = entries_.emplace_back(CText(name), nb::object(), BorrowIfPlain(given));
     const bool is_plain = entry.value.get() != nullptr;
-    entry.owner = is_plain ? std::move(given) : convert(name, given);
+    entry.owner = is_plain ? std::move(given) : Invoke(convert, {name, given});
     names_.push_back(entry.name.get());
     values_.push_back((is_plain ? entry.value : nb::cast<Held&>(entry.owner).value).get());
     ++input_count_;
@@ -98,9 +98,15 @@ class Arguments {
 nb::dict AsDict(nb::handle feed) {
   if (PyDict_CheckExact(feed.ptr())) return nb::borrow<nb::dict>(feed);
   if (!nb::hasattr(feed, "keys")) Refuse("input_feed: expected a dict by name", feed);
-  nb::dict copy;
-  copy.update(feed);
-  return copy;
+  return nb::borrow<nb::dict>(Invoke(&PyDict_Type, {feed}));
+}
+
+nb::list AsList(nb::handle names) {
+  if (PyList_CheckExact(names.ptr())) return nb::borrow<nb::list>(names);
+  if (nb::isinstance<nb::str>(names) || !nb::hasattr(names, "__iter__")) {
+    Refuse("output_names: expected a list of names", names);
+  }
+  return nb::borrow<nb::list>(Invoke(&PyList_Type, {names}));
 }
 
 // `convert(name, value)` makes a Value of any input that is not a plain array.
@@ -115,10 +121,7 @@ nb::list Run(const OpenSession& self, nb::handle names, nb::handle feed, nb::han
   }
   bool wants_all = true;
   if (!names.is_none()) {
-    if (nb::isinstance<nb::str>(names) || !nb::isinstance<nb::iterable>(names)) {
-      Refuse("output_names: expected a list of names", names);
-    }
-    for (const nb::handle name : names) {
+    for (const nb::handle name : AsList(names)) {
       arguments.AddOutput(name);
       wants_all = false;
     }

@@ -219,7 +219,8 @@ nb::object ToPython(Value value) {
   } else if (kind != ONNX_TYPE_SPARSETENSOR) {
     return ContainerToPython(value);
   }
-  return nb::module_::import_("tenon._feeds").attr("from_value")(Own(std::move(value)));
+  return Invoke(nb::module_::import_("tenon._feeds").attr("from_value"),
+                {nb::cast(Own(std::move(value)))});
 }
 
 void DefineValues(nb::module_& module) {
