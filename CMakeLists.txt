@@ -4,6 +4,7 @@ project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
 option(TENON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(TENON_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(TENON_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(TENON_FUZZ "With Clang and TENON_SANITIZE: build for libFuzzer" OFF)
 option(TENON_BUILD_CORE "Off leaves only the plugins that are packaged apart from the core" ON)
 
 include(cmake/Toolchain.cmake)

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from benchmarks import costs, machine, race, report, suite, worker
+from benchmarks import costs, machine, race, report, scaling, suite, worker
 from benchmarks.store import Store, WorkloadError, add_store_options
 
 
@@ -41,6 +41,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     add("--accuracy", action="store_true", help="time nothing; compare answers at several shapes")
     add("--costs", action="store_true", help="measure a call, a node, sharing and decoding")
+    add("--scaling", action="store_true", help="measure loading with 10,000 and 100,000 nodes")
     add("--bf16", action="store_true", help="add Tenon with bfloat16 products")
     add("--json", action="store_true", help="report as JSON")
     add("--threads", type=count, default=2, help="for each engine (default: %(default)s)")
@@ -67,8 +68,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     add_store_options(parser)
     arguments = parser.parse_args(argv)
-    if arguments.costs and arguments.json:
-        parser.error("--costs has no JSON form")
+    if (arguments.costs or arguments.scaling) and arguments.json:
+        parser.error(f"--{'costs' if arguments.costs else 'scaling'} has no JSON form")
     return arguments
 
 
@@ -89,6 +90,8 @@ def main(argv: Sequence[str], perform: race.Perform = worker.perform_in_new_proc
 
     comparisons = []
     try:
+        if arguments.scaling:
+            return 0 if scaling.report(arguments.rounds) else 1
         if arguments.costs:
             print(costs.report(request, settings, perform))
             return 0

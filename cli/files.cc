@@ -1,5 +1,6 @@
 #include "files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,17 +56,28 @@ class PendingFile {
     if (!temporary_.empty()) unlink(temporary_.c_str());
   }
 
+  // Where the system allows, the file gets its name only once it is whole.
   void Write(std::string_view bytes) {
-    std::string temporary = fs::path(path_).replace_filename(".tenon-XXXXXX");
-    const int descriptor = mkstemp(temporary.data());
-    Check(descriptor >= 0);
-    temporary_ = std::move(temporary);
+    const fs::path folder = (fs::path(".") / path_).parent_path();
+    int descriptor =
+        Exists("/proc/self/fd") ? open(folder.c_str(), O_WRONLY | O_TMPFILE, 0600) : -1;
+    const bool is_nameless = descriptor >= 0;
+    if (!is_nameless) {
+      Name([&](const char* name) {
+        return (descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL, 0600)) >= 0;
+      });
+    }
     const File file(fdopen(descriptor, "wb"), std::fclose);
     Check(file != nullptr);
     // Some file systems have no permissions to set.
     fchmod(descriptor, Permissions());
     Check(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
           std::fflush(file.get()) == 0 && fsync(descriptor) == 0);
+    if (!is_nameless) return;
+    const std::string own = fmt::format("/proc/self/fd/{}", descriptor);
+    Name([&](const char* name) {
+      return linkat(AT_FDCWD, own.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
   }
 
   const std::string& Commit() {
@@ -75,6 +87,20 @@ class PendingFile {
   }
 
  private:
+  // `create` fails with EEXIST if the name is taken.
+  void Name(const std::function<bool(const char*)>& create) {
+    static uint64_t count = 0;
+    while (temporary_.empty()) {
+      std::string name =
+          fs::path(path_).replace_filename(fmt::format(".tenon-{}-{}", getpid(), count++));
+      if (create(name.c_str())) {
+        temporary_ = std::move(name);
+      } else {
+        Check(errno == EEXIST);
+      }
+    }
+  }
+
   // Those that writing in place would have left.
   mode_t Permissions() const {
     struct stat existing;

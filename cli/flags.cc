@@ -16,6 +16,9 @@ void AddModelFlags(CommandLine& line, ModelFlags& flags) {
   AddPluginFlag(line, flags.plugins);
   line.AddCount("-t,--threads", flags.threads, 0,
                 "Threads that compute (default 0: one per usable core)");
+  line.AddCount(
+      "--memory-limit", flags.memory_limit, 1,
+      "MiB that the session's tensors may take\n(default: TENON_MEMORY_LIMIT, or else any)");
   line.AddFlag("--no-optimize", flags.no_optimize,
                "Run each node as written: fold and fuse nothing");
   line.AddFlag("--allow-newer-opsets", flags.allow_newer_opsets,

@@ -15,6 +15,7 @@ struct ModelFlags {
   std::optional<std::string> providers;  // In the syntax of TENON_PROVIDERS.
   std::vector<std::string> plugins;      // Files to register.
   int64_t threads = 0;                   // 0 leaves the choice to the runtime.
+  int64_t memory_limit = 0;              // In MiB. 0 leaves it to TENON_MEMORY_LIMIT.
   bool no_optimize = false;
   bool allow_newer_opsets = false;
 };

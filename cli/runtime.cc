@@ -26,6 +26,8 @@ Session OpenSession(const ModelFlags& flags, SessionOptions options) {
     }
   }
   options.SetThreadCount(static_cast<int>(std::min<int64_t>(flags.threads, INT_MAX)));
+  if (flags.memory_limit > 0)
+    options.AddConfigEntry("tenon.memory_limit", std::to_string(flags.memory_limit));
   if (flags.no_optimize) options.SetOptimizationLevel(ORT_DISABLE_ALL);
   if (flags.allow_newer_opsets) options.AddConfigEntry("session.allow_released_opsets_only", "0");
   return {env, flags.path, options};

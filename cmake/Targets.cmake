@@ -19,6 +19,11 @@ elseif(TENON_SANITIZE_THREADS)
   target_compile_options(tenon_options INTERFACE -fsanitize=thread)
   target_link_options(tenon_options INTERFACE -fsanitize=thread)
 endif()
+if(TENON_FUZZ)
+  target_compile_options(tenon_options INTERFACE -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
+  # Clang puts the sanitizers' runtime into the program alone.
+  target_link_libraries(tenon_options INTERFACE -Wl,-z,undefs)
+endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/sdk/TenonPlugin.cmake)
 set(TENON_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tenon/plugins)

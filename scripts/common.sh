@@ -35,6 +35,27 @@ build() {
     --target "${@:2}"
 }
 
+# GCC 12's sanitizers can crash at start on kernels that randomise addresses widely.
+with_fixed_addresses() {
+  if setarch --addr-no-randomize true 2>/dev/null; then
+    setarch --addr-no-randomize "$@"
+  else
+    "$@"
+  fi
+}
+
+# Python is not built with the sanitizer, so the runtime must be preloaded, and with it libstdc++,
+# whose exception functions it intercepts. Python leaks by design; ctest checks for leaks.
+# A report ends the process, so pytest must not hold back what is written to its stderr.
+sanitized() {
+  local compiler=${CXX:-c++} preload
+  preload="$("$compiler" -print-file-name=libasan.so) $("$compiler" -print-file-name=libstdc++.so)"
+  with_fixed_addresses env LD_PRELOAD="$preload" ASAN_OPTIONS="detect_leaks=0:${ASAN_OPTIONS:-}" \
+    UBSAN_OPTIONS=print_stacktrace=1 \
+    TENON_BUILD_DIR="$root/build/sanitize" PYTHONPATH="$root/build/sanitize/python" \
+    "$@"
+}
+
 # run_with_peers <name> <module> <argument>...
 # Builds Tenon with its Python module, unless TENON_BUILD_DIR names a build, and runs <module> in
 # an environment that holds requirements/<name>.txt. Standard output is kept for the module.

@@ -20,7 +20,8 @@ def _holds_source(folder: Path, root: Path) -> bool:
     hidden = folder.name.startswith(".") and folder.name != ".ci"
     output = folder.parent == root and folder.name in OUTPUT_FOLDERS
     generated = any((folder / marker).exists() for marker in ("pyvenv.cfg", "CMakeCache.txt"))
-    return not (hidden or output or generated)
+    frozen = folder == root / "tests/abi/frozen"  # Not even its layout may change.
+    return not (hidden or output or generated or frozen)
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -20,6 +20,7 @@ from pathlib import Path
 # From version 22 on, clang-tidy passes over system headers, which halves its time.
 CLANG = "clang-22"
 CLANG_TIDY = "clang-tidy-22"
+CHECK = (CLANG_TIDY, "--quiet", "--experimental-custom-checks", "--checks=custom-*")
 
 # A build holds only its own architecture's kernels. The others are known by a word in their names.
 INSTRUCTION_SET_FLAGS = {
@@ -114,7 +115,7 @@ class _Checker:
         # Anchored, so that the folders above the checkout cannot hide its headers.
         root = re.escape(str(self._root))
         filters = [f"--header-filter=^{root}/", f"--exclude-header-filter=^{root}/(build|\\.venv)/"]
-        tidy = _run([CLANG_TIDY, "--quiet", *filters, unit.file, "--", *unit.flags], unit.directory)
+        tidy = _run([*CHECK, *filters, unit.file, "--", *unit.flags], unit.directory)
         if tidy.returncode != 0:
             return Outcome(files_read, complaint=tidy.stdout + tidy.stderr)
         marker.touch()

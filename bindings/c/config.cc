@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "environment.h"
 #include "host/provider_request.h"
@@ -18,13 +19,29 @@ constexpr const char* kNoFallbackKey = "session.disable_cpu_ep_fallback";
 
 void WarnOnceOfUnknownKey(const char* source, const std::string& key) {
   struct Warned {
-    std::mutex mutex;
+    core::Mutex mutex;
     std::set<std::string> keys;
   };
   static auto* const warned = new Warned;  // Still there while the process exits.
   if (const std::lock_guard lock(warned->mutex); !warned->keys.insert(key).second) return;
   core::Log(TENON_LOG_WARNING, source,
             Format("the config entry \"{}\" has no effect in Tenon", key));
+}
+
+struct Setting {
+  const char* source;
+  std::string text;
+};
+
+// Of a setting in MiB. Empty for empty text.
+Result<std::optional<uint64_t>> BytesIn(const Setting& setting) {
+  const auto& [source, text] = setting;
+  if (text.empty()) return std::optional<uint64_t>();
+  uint32_t mebibytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  if (error == std::errc() && end == text.data() + text.size())
+    return std::optional(uint64_t{mebibytes} << 20);
+  return InvalidArgument("{}: expected a whole number of MiB, found \"{}\"", source, text);
 }
 
 // Each entry is taken out as it is read, which leaves the unknown ones.
@@ -35,6 +52,13 @@ class Config {
   std::string Text(const char* key) {
     const auto entry = unread_.extract(key);
     return entry ? entry.mapped() : std::string();
+  }
+
+  // An entry of the program's goes before the environment's variable.
+  Setting Inherited(const char* key, const char* variable) {
+    const char* const inherited = secure_getenv(variable);
+    if (inherited != nullptr && !unread_.contains(key)) return {variable, inherited};
+    return {key, Text(key)};
   }
 
   bool Flag(const char* key, bool otherwise) {
@@ -99,23 +123,17 @@ void UseSharedAllocators(const OrtEnv& env, core::Execution& execution) {
   }
 }
 
-// An entry of the program's goes before the environment's variable.
-Status ResolveCache(Config& config, core::SessionOptions& resolved) {
-  const auto setting = [&](const char* key, const char* variable) {
-    const char* const inherited = secure_getenv(variable);
-    const bool inherits = inherited != nullptr && !config.unread().contains(key);
-    return inherits ? std::pair(variable, std::string(inherited))
-                    : std::pair(key, config.Text(key));
-  };
-  resolved.cache_folder = setting("tenon.cache", "TENON_CACHE").second;
-  const auto [source, text] = setting("tenon.cache_limit", "TENON_CACHE_LIMIT");
-  if (text.empty()) return {};
-  uint32_t mebibytes = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    return InvalidArgument("{}: expected a whole number of MiB, found \"{}\"", source, text);
+Status ResolveSizes(Config& config, core::SessionOptions& resolved) {
+  resolved.cache_folder = config.Inherited("tenon.cache", "TENON_CACHE").text;
+  TENON_TRY(const auto cache_limit,
+            BytesIn(config.Inherited("tenon.cache_limit", "TENON_CACHE_LIMIT")));
+  resolved.cache_limit = cache_limit.value_or(resolved.cache_limit);
+  TENON_TRY(const auto limit,
+            BytesIn(config.Inherited("tenon.memory_limit", "TENON_MEMORY_LIMIT")));
+  if (limit.value_or(0) > 0) {
+    resolved.execution.budget =
+        std::make_shared<core::Budget>("the session's memory limit", *limit);
   }
-  resolved.cache_limit = uint64_t{mebibytes} << 20;
   return {};
 }
 
@@ -149,7 +167,7 @@ Result<core::SessionOptions> ResolveOptions(const OrtEnv& env, const OrtSessionO
   core::SessionOptions resolved = options.core;
   resolved.allow_newer_opsets = !config.Flag("session.allow_released_opsets_only", true);
   TENON_CHECK(ResolveProviders(config, resolved));
-  TENON_CHECK(ResolveCache(config, resolved));
+  TENON_CHECK(ResolveSizes(config, resolved));
   TENON_CHECK(ResolveSaving(config, resolved.simplified_model));
   TENON_CHECK(ResolveThreads(env, options, config, resolved.execution));
   if (config.Flag("session.use_env_allocators", false))

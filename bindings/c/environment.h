@@ -1,9 +1,8 @@
 // What the sessions of a process have in common.
 #pragma once
 
-#include <mutex>
-
 #include "api.h"
+#include "base/mutex.h"
 
 namespace tenon::capi {
 
@@ -25,7 +24,7 @@ struct SharedByEnv {
 
 // As in ONNX Runtime, a process has one, which is counted. No other object needs it to stay.
 struct OrtEnv {
-  mutable std::recursive_mutex mutex;  // A program's logger may call back.
+  mutable tenon::core::Mutex mutex;
   size_t references = 0;
   mutable tenon::capi::SharedByEnv shared;
 };

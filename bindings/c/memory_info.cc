@@ -1,9 +1,9 @@
 // Descriptions of memory.
 #include <algorithm>
-#include <mutex>
 #include <set>
 
 #include "api.h"
+#include "base/mutex.h"
 #include "base/text.h"
 
 // Equal ones are one object, which is never freed. So a tensor can point to its own at no cost.
@@ -50,7 +50,7 @@ const KnownMemory* FindKnown(std::string_view name) {
 
 const OrtMemoryInfo& Intern(OrtMemoryInfo memory) {
   struct Interned {
-    std::mutex mutex;
+    core::Mutex mutex;
     std::set<OrtMemoryInfo> memories;
   };
   static auto* const interned = new Interned;  // Still there while the process exits.

@@ -59,8 +59,12 @@ void ReleaseStatus(OrtStatus* status) noexcept {
   if (status != nullptr && !status->shared) ::operator delete(status);
 }
 
-OrtStatus* ToOrt(const Status& status) noexcept {
-  return status.ok() ? nullptr : CreateStatus(ToOrt(status.code()), status.message().c_str());
+// Programs log these messages, which quote names from the model.
+OrtStatus* ToOrt(const Status& status) noexcept try {
+  if (status.ok()) return nullptr;
+  return CreateStatus(ToOrt(status.code()), core::Printable(status.message()).c_str());
+} catch (const std::bad_alloc&) {
+  return &out_of_memory;
 }
 
 Status FromOrt(OrtStatus* status) {

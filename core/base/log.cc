@@ -4,9 +4,9 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <mutex>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/text.h"
 
 namespace tenon::core {
@@ -16,8 +16,7 @@ std::atomic<TenonSeverity> log_threshold = TENON_LOG_WARNING;
 thread_local const LogScope* current_scope = nullptr;
 
 struct Destination {
-  // Recursive, so that a sink may call back into Tenon.
-  std::recursive_mutex mutex;
+  Mutex mutex;
   LogSink sink;
 };
 
@@ -88,7 +87,7 @@ void Log(TenonSeverity severity, const std::string& source, const std::string& m
   if (!sink || ForcedThreshold()) {
     Print(severity, own.id.empty() ? source : own.id + ": " + source, message);
   }
-  if (sink) sink(severity, own.id, source, message);
+  if (sink) sink(severity, own.id, source, Printable(message));
 }
 
 }  // namespace tenon::core

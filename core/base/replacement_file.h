@@ -25,10 +25,11 @@ class ReplacementFile {
 
  private:
   ReplacementFile() = default;
+  bool LinkAs(const std::string& path) const;
   Status Failure() const;
 
   std::string path_;
-  std::string draft_path_;  // Empty unless there is a draft to remove.
+  std::string draft_path_;  // Empty unless the draft has a name, which is to be removed.
   int descriptor_ = -1;
   uint64_t size_ = 0;
 };

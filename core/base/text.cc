@@ -1,28 +1,72 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
 
 namespace tenon::core {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789abcdef";
+
+struct Character {
+  std::string_view bytes;
+  std::optional<uint32_t> code;  // Empty for a byte that is not UTF-8.
+};
+
+Character FirstOf(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const Character stray{text.substr(0, 1)};
+  if (lead < 0x80) return {stray.bytes, lead};
+  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return stray;
+  uint32_t code = lead & (0x7fU >> length);
+  for (const unsigned char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return stray;
+    code = (code << 6) | (byte & 0x3fU);
+  }
+  const bool is_overlong = code < (length == 4 ? 0x10000U : length == 3 ? 0x800U : 0x80U);
+  if (is_overlong || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return stray;
+  return {text.substr(0, length), code};
+}
+
+bool IsControl(uint32_t code) {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
+}  // namespace
 
 std::string Printable(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  const auto byte_at = [&](size_t i) {
-    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0;
-  };
-  // UTF-8 writes the controls U+0080 to U+009F as C2 80 to C2 9F.
-  const auto starts_c1 = [&](size_t i) {
-    return byte_at(i) == 0xc2 && (byte_at(i + 1) & 0xe0) == 0x80;
-  };
   std::string printable;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const int byte = byte_at(i);
-    if (byte < 0x20 || byte == 0x7f || starts_c1(i) || (i > 0 && starts_c1(i - 1))) {
-      printable += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
-    } else {
-      printable += text[i];
+  while (!text.empty()) {
+    const auto [bytes, code] = FirstOf(text);
+    text.remove_prefix(bytes.size());
+    if (code && !IsControl(*code)) {
+      printable += bytes;
+      continue;
     }
+    for (const unsigned char byte : bytes)
+      printable += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
   }
   return printable;
+}
+
+std::string JsonString(std::string_view text) {
+  std::string json = "\"";
+  while (!text.empty()) {
+    const auto [bytes, code] = FirstOf(text);
+    text.remove_prefix(bytes.size());
+    if (!code) {
+      json += "\\ufffd";
+    } else if (IsControl(*code) || code == '"' || code == '\\') {
+      json += "\\u";
+      for (const int shift : {12, 8, 4, 0}) json += kDigits[(*code >> shift) & 15];
+    } else {
+      json += bytes;
+    }
+  }
+  return json + '"';
 }
 
 std::string LowerCase(std::string_view ascii) {

@@ -7,8 +7,12 @@
 
 namespace tenon::core {
 
-// Writes control characters as \xNN, so that text from a model cannot drive a terminal.
+// Writes as \xNN what is not UTF-8, controls, and what breaks a line or turns its direction. So
+// text from a model cannot drive a terminal, or pass for another line of a log.
 std::string Printable(std::string_view text);
+
+// A JSON string, in its quotes. Bytes that are not UTF-8 become U+FFFD.
+std::string JsonString(std::string_view text);
 
 std::string LowerCase(std::string_view ascii);
 

@@ -8,15 +8,15 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
-#include <mutex>
 #include <system_error>
 #include <thread>
 #include <vector>
 
 #include "base/abi_error.h"
 #include "base/cpu_budget.h"
-#include "base/denormals.h"
+#include "base/float_mode.h"
 #include "base/log.h"
+#include "base/mutex.h"
 
 namespace tenon::core {
 namespace {
@@ -24,6 +24,16 @@ namespace {
 // Long enough to bridge the serial steps of a run, since waking a thread takes tens of
 // microseconds.
 constexpr std::chrono::microseconds kSpinTime{500};
+
+constinit thread_local const ThreadPool::Vigil* vigil_of_this_thread = nullptr;
+
+TenonError* Call(ThreadPool::Body body, void* state, size_t index, size_t worker) noexcept try {
+  if (vigil_of_this_thread == nullptr || !vigil_of_this_thread->MustStop())
+    return body(state, index, worker);
+  return ToError(ThreadPool::Stopped());
+} catch (...) {
+  return ToError(StatusFromException());
+}
 
 void Pause() {
 #if defined(__x86_64__)
@@ -60,13 +70,13 @@ class Signal {
     if (sleepers_ > 0) syscall(SYS_futex, &count_, FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  void WaitWhile(uint32_t seen, bool spin, ThreadPool::Vigil* vigil = nullptr) {
+  void WaitWhile(uint32_t seen, bool spin, const ThreadPool::Vigil* vigil = nullptr) {
     static constexpr timespec kVigilInterval{.tv_nsec = 50'000'000};
     if (spin && SpinUntil([&] { return count_ != seen; })) return;
     ++sleepers_;
     while (count_ == seen) {
       syscall(SYS_futex, &count_, FUTEX_WAIT_PRIVATE, seen, vigil ? &kVigilInterval : nullptr);
-      if (vigil != nullptr) vigil->Keep();
+      if (vigil != nullptr) vigil->MustStop();  // The workers learn of its answer.
     }
     --sleepers_;
   }
@@ -111,7 +121,8 @@ class ThreadPool::Crew {
   bool TryClaim() { return !claimed_.exchange(true, std::memory_order_acquire); }
 
   // Needs the claim, and gives it back.
-  TenonError* Run(size_t count, Body body, void* state, Vigil* vigil) {
+  TenonError* Run(size_t count, Body body, void* state) {
+    vigil_ = vigil_of_this_thread;
     body_ = body;
     state_ = state;
     denormals_ = DenormalMode::Current();
@@ -128,7 +139,7 @@ class ThreadPool::Crew {
 
     // Only workers that came in are waited for, not those that are still waking up.
     const uint32_t seen = emptied_.count();
-    if (door_.fetch_and(~kOpen) != kOpen) emptied_.WaitWhile(seen, spin_, vigil);
+    if (door_.fetch_and(~kOpen) != kOpen) emptied_.WaitWhile(seen, spin_, vigil_);
     TenonError* error = error_.exchange(nullptr);
     claimed_.store(false, std::memory_order_release);
     return error;
@@ -152,10 +163,12 @@ class ThreadPool::Crew {
   }
 
   void Serve(size_t worker) {
+    const FloatScope floats;
     if (!options_.affinities.empty()) BindThisThread(options_.affinities[worker - 1]);
     for (uint32_t seen = posted_.count(); !stopping_; seen = posted_.count()) {
       if (Enter()) {
         denormals_.Apply();
+        const Watch watch(vigil_);
         Work(worker);
         if (door_.fetch_sub(1) == 1) emptied_.Raise();
       }
@@ -177,7 +190,7 @@ class ThreadPool::Crew {
       while (share.next.load(std::memory_order_relaxed) < share.end) {
         const size_t index = share.next.fetch_add(1, std::memory_order_relaxed);
         if (index >= share.end) break;
-        if (TenonError* error = body_(state_, index, worker)) return Abandon(error);
+        if (TenonError* error = Call(body_, state_, index, worker)) return Abandon(error);
       }
     }
   }
@@ -196,6 +209,7 @@ class ThreadPool::Crew {
   DenormalMode denormals_;
   Body body_ = nullptr;
   void* state_ = nullptr;
+  const Vigil* vigil_ = nullptr;
   std::vector<Share> shares_;
 
   alignas(64) Signal emptied_;
@@ -248,19 +262,26 @@ ThreadPool::Crew* ThreadPool::CurrentCrew() noexcept {
 }
 
 std::shared_ptr<ThreadPool> ThreadPool::Shared() {
-  static std::mutex mutex;
-  static auto* const shared = new std::weak_ptr<ThreadPool>;  // Still there during exit.
+  static Mutex& mutex = *new Mutex;  // Both are still there while the process exits.
+  static auto* const shared = new std::weak_ptr<ThreadPool>;
   const std::lock_guard lock(mutex);
   std::shared_ptr<ThreadPool> pool = shared->lock();
   if (pool == nullptr) *shared = pool = std::make_shared<ThreadPool>(ThreadOptions());
   return pool;
 }
 
-TenonError* ThreadPool::For(size_t count, Body body, void* state, Vigil* vigil) noexcept {
+ThreadPool::Watch::Watch(const Vigil* vigil) : outer_(std::exchange(vigil_of_this_thread, vigil)) {}
+ThreadPool::Watch::~Watch() { vigil_of_this_thread = outer_; }
+
+Status ThreadPool::Stopped() {
+  return Fail(ErrorCode::kCancelled, "the run was terminated by its caller");
+}
+
+TenonError* ThreadPool::For(size_t count, Body body, void* state) noexcept {
   Crew* crew = count > 1 && options_.count > 1 ? CurrentCrew() : nullptr;
-  if (crew != nullptr && crew->TryClaim()) return crew->Run(count, body, state, vigil);
+  if (crew != nullptr && crew->TryClaim()) return crew->Run(count, body, state);
   for (size_t index = 0; index < count; ++index) {
-    if (TenonError* error = body(state, index, 0)) return error;
+    if (TenonError* error = Call(body, state, index, 0)) return error;
   }
   return nullptr;
 }

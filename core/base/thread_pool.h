@@ -40,19 +40,33 @@ class ThreadPool : public TenonThreadPool {
   size_t thread_count() const { return options_.count; }
   const ThreadStarter& starter() const { return options_.starter; }
 
-  // What a caller does now and then, if its own share is done and the others take long.
+  // Watches for a reason to end a loop early.
   struct Vigil {
-    virtual void Keep() noexcept = 0;
+    // Any thread may call.
+    virtual bool MustStop() const noexcept = 0;
 
    protected:
     ~Vigil() = default;
   };
 
+  // While it lives, this thread's loops, and those within them, ask `vigil` before each index, and
+  // now and then while the caller waits for the others. It may be null.
+  class Watch {
+   public:
+    explicit Watch(const Vigil* vigil);
+    Watch(const Watch&) = delete;
+    ~Watch();
+
+   private:
+    const Vigil* outer_;
+  };
+  static Status Stopped();
+
   // As TenonHost::parallel_for. A caller that finds the threads busy does all the work itself.
-  TenonError* For(size_t count, Body body, void* state, Vigil* vigil = nullptr) noexcept;
+  TenonError* For(size_t count, Body body, void* state) noexcept;
   // The same for a function of the index that gives a Status, and may throw.
   template <class F>
-  Status ForEach(size_t count, F function, Vigil* vigil = nullptr) {
+  Status ForEach(size_t count, F function) {
     const Body body = [](void* state, size_t index, size_t) {
       try {
         return ToError((*static_cast<F*>(state))(index));
@@ -60,7 +74,7 @@ class ThreadPool : public TenonThreadPool {
         return ToError(StatusFromException());
       }
     };
-    return FromError(For(count, body, &function, vigil));
+    return FromError(For(count, body, &function));
   }
 
  private:

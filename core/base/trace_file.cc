@@ -1,15 +1,15 @@
 #include "base/trace_file.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <mutex>
 #include <system_error>
 
 #include "base/log.h"
+#include "base/mutex.h"
+#include "base/text.h"
 
 namespace tenon::core {
 namespace {
@@ -31,11 +31,8 @@ bool SetLock(int descriptor, int command, short type, off_t byte) {
   return result == 0;
 }
 
-// One for all files, so that a fork can wait for it instead of leaving the child a held lock.
-std::mutex& ThreadTurn() {
-  static constinit std::mutex mutex;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+Mutex& ThreadTurn() {
+  static Mutex& mutex = *new Mutex;  // Still there while the process exits.
   return mutex;
 }
 
@@ -50,7 +47,7 @@ class Turn {
   ~Turn() { SetLock(descriptor_, F_SETLK, F_UNLCK, kTurnByte); }
 
  private:
-  std::lock_guard<std::mutex> thread_lock_{ThreadTurn()};
+  std::lock_guard<Mutex> thread_lock_{ThreadTurn()};
   int descriptor_;
 };
 
@@ -70,40 +67,7 @@ bool WriteAt(int descriptor, std::string_view bytes, off_t offset) {
   return true;
 }
 
-// The length of the UTF-8 character that starts the text, or 0 if none does.
-size_t CharacterLength(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (const unsigned char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = (code << 6) | (byte & 0x3fU);
-  }
-  const bool is_overlong = code < (length == 4 ? 0x10000U : length == 3 ? 0x800U : 0x80U);
-  return is_overlong || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : length;
-}
-
 }  // namespace
-
-std::string JsonString(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string json = "\"";
-  while (!text.empty()) {
-    const size_t length = CharacterLength(text);
-    const auto lead = static_cast<unsigned char>(text[0]);
-    if (length == 0) {
-      json += "\\ufffd";
-    } else if (lead < 0x20 || lead == 0x7f || lead == '"' || lead == '\\') {
-      json += {'\\', 'u', '0', '0', kDigits[lead >> 4], kDigits[lead & 15]};
-    } else {
-      json += text.substr(0, length);
-    }
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
-  return json + '"';
-}
 
 Result<std::shared_ptr<TraceFile>> TraceFile::Open(const std::string& path) {
   return Start(path, open(path.c_str(), kOpenFlags, DEFFILEMODE));

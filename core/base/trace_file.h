@@ -10,9 +10,6 @@
 
 namespace tenon::core {
 
-// A JSON string, in its quotes. Bytes that are not UTF-8 become U+FFFD.
-std::string JsonString(std::string_view text);
-
 // It is a whole JSON array after every call, so it does not matter how the process ends. Any number
 // of threads and processes may add to one file.
 class TraceFile {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "base/folder.h"
 #include "base/log.h"
 #include "base/replacement_file.h"
 #include "cache/digest.h"
@@ -170,28 +171,31 @@ void Cache::StopWriting(const Status& cause) {
 // Sessions that map a file keep it after it is removed.
 void Cache::Trim() const {
   struct File {
-    fs::file_time_type used;
+    std::pair<time_t, long> used;
     uint64_t size;
-    fs::path path;
+    std::string path;
   };
   std::vector<File> files;
   uint64_t total = 0;
-  for (const char* part : {kWeights, kDigests, kProviders}) {
-    std::error_code failure;
-    for (fs::recursive_directory_iterator entry(folder_ / part, failure), end;
-         !failure && entry != end; entry.increment(failure)) {
-      std::error_code gone;
-      File file{entry->last_write_time(gone), entry->file_size(gone), entry->path()};
-      if (gone) continue;
-      total += file.size;
-      files.push_back(std::move(file));
+  std::vector<std::string> folders{folder_ / kWeights, folder_ / kDigests, folder_ / kProviders};
+  for (size_t i = 0; i < folders.size(); ++i) {
+    for (std::string& path : ListFolder(folders[i])) {
+      struct stat facts{};
+      if (lstat(path.c_str(), &facts) != 0) continue;
+      if (S_ISDIR(facts.st_mode)) {
+        folders.push_back(std::move(path));
+        continue;
+      }
+      total += facts.st_size;
+      files.push_back({{facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec},
+                       static_cast<uint64_t>(facts.st_size),
+                       std::move(path)});
     }
   }
   std::ranges::sort(files, {}, &File::used);
   for (const File& file : files) {
     if (total <= limit_) break;
-    std::error_code ignored;
-    fs::remove(file.path, ignored);
+    unlink(file.path.c_str());
     total -= file.size;
   }
 }

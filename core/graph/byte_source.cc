@@ -26,6 +26,10 @@ Status CheckIsRegular(const struct stat& facts) {
               S_ISFIFO(facts.st_mode) ? "a pipe" : "a device or a socket");
 }
 
+uint64_t NanosecondsOf(timespec time) {
+  return uint64_t{1'000'000'000} * time.tv_sec + time.tv_nsec;
+}
+
 }  // namespace
 
 Result<std::shared_ptr<const ByteSource>> ByteSource::Open(const std::string& path) {
@@ -38,6 +42,7 @@ Result<std::shared_ptr<const ByteSource>> ByteSource::Open(const std::string& pa
   if (file->descriptor_ < 0 || fstat(file->descriptor_, &facts) != 0) return OpenFailure(errno);
   TENON_CHECK(CheckIsRegular(facts));
   file->size_ = facts.st_size;
+  file->modified_ = NanosecondsOf(facts.st_mtim);
   return file;
 }
 
@@ -61,7 +66,11 @@ Status ByteSource::Read(uint64_t offset, size_t length, void* destination) const
       return Fail(ErrorCode::kFailed, "cannot read \"{}\": {}", Printable(path_), cause);
     }
   }
-  return {};
+  // Or else a session could get some weights of one model, and some of the next.
+  struct stat facts{};
+  if (fstat(descriptor_, &facts) != 0 || NanosecondsOf(facts.st_mtim) == modified_) return {};
+  return Fail(ErrorCode::kFailed, "cannot read \"{}\": it has been written to since it was opened",
+              Printable(path_));
 }
 
 std::string ByteSource::Stamp() const {

@@ -28,7 +28,7 @@ class ByteSource {
   bool Contains(uint64_t offset, uint64_t length) const {
     return offset <= size_ && length <= size_ - offset;
   }
-  // For a range that it contains. Fails if the file has shrunk since it was opened.
+  // For a range that it contains. Fails if the file has been written to since it was opened.
   Status Read(uint64_t offset, size_t length, void* destination) const;
   // Text that is another once the file has been written to or replaced. Empty if that cannot be
   // counted on.
@@ -39,6 +39,7 @@ class ByteSource {
   int descriptor_ = -1;
   const std::byte* memory_ = nullptr;
   uint64_t size_ = 0;
+  uint64_t modified_ = 0;
 };
 
 }  // namespace tenon::core

@@ -41,17 +41,21 @@ Result<std::vector<Node>> Inline(Graph& graph, Node& call) {
     outer_ids[inner] = call.outputs[i];
   }
 
+  // Every name within repeats the caller's, so that must not be long.
+  constexpr size_t kLongestPrefix = 512;
+  const std::string prefix = call.name.size() <= kLongestPrefix
+                                 ? call.name
+                                 : "..." + call.name.substr(call.name.size() - kLongestPrefix);
   for (size_t inner = 0; inner < body.values.size(); ++inner) {
     if (outer_ids[inner] != kNoValue) continue;
     ValueInfo& value = body.values[inner];
     // The number keeps apart the values of calls that have one name.
-    outer_ids[inner] =
-        graph.AddValue(Format("{}/{}#{}", call.name, value.name, graph.values.size()),
-                       WithoutShape(std::move(value.type)));
+    outer_ids[inner] = graph.AddValue(Format("{}/{}#{}", prefix, value.name, graph.values.size()),
+                                      WithoutShape(std::move(value.type)));
     if (value.constant) graph.SetConstant(outer_ids[inner], std::move(value.constant));
   }
   for (Node& node : body.nodes) {
-    node.name = call.name + '/' + node.name;
+    node.name = prefix + '/' + node.name;
     for (std::vector<ValueId>* ids : {&node.inputs, &node.outputs, &node.captures}) {
       for (ValueId& id : *ids) id = id == kNoValue ? kNoValue : outer_ids[id];
     }

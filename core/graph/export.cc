@@ -90,8 +90,8 @@ void WriteExternalTensor(const Constant& constant, const std::string& location, 
 }
 
 Status CheckOpset(const Graph& graph, const Node& node) {
-  const auto opset = graph.opsets.find(node.domain);
-  if (opset == graph.opsets.end() || node.opset == opset->second ||
+  const auto opset = graph.opsets->find(node.domain);
+  if (opset == graph.opsets->end() || node.opset == opset->second ||
       VersionIn(node, opset->second).value_or(node.version) == node.version) {
     return {};
   }
@@ -174,7 +174,7 @@ Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph, W
 
   std::set<ValueId> reads(outputs.begin(), outputs.end());
   std::map<std::string, int64_t> opsets;
-  if (graph.opsets.contains("")) opsets[""] = graph.opsets.at("");
+  if (graph.opsets->contains("")) opsets[""] = graph.opsets->at("");
   FormulaWriter formulas(graph, body);
   for (const Node* node : nodes) {
     for (const ValueId read : node->Reads()) {
@@ -183,9 +183,9 @@ Result<ExportedModel> ExportOnnx(const Graph& graph, const Subgraph& subgraph, W
       }
     }
     TENON_CHECK(WriteNode(graph, *node, *body.add_node()).In("{}", Label(*node)));
-    const auto imported = graph.opsets.find(node->domain);
+    const auto imported = graph.opsets->find(node->domain);
     int64_t& opset = opsets[node->domain];
-    opset = std::max(opset, imported != graph.opsets.end() ? imported->second : node->version);
+    opset = std::max(opset, imported != graph.opsets->end() ? imported->second : node->version);
   }
   ExportedModel exported;
   for (const ValueId read : reads) {

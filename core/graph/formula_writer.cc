@@ -26,8 +26,8 @@ FormulaWriter::FormulaWriter(const Graph& graph, onnx::GraphProto& body)
 }
 
 Status FormulaWriter::Write(const ValueInfo& value) {
-  const auto opset = graph_.opsets.find("");
-  if (opset == graph_.opsets.end()) return NotImplemented("shape arithmetic needs ONNX's opset");
+  const auto opset = graph_.opsets->find("");
+  if (opset == graph_.opsets->end()) return NotImplemented("shape arithmetic needs ONNX's opset");
   const int first_new_node = body_.node_size();
 
   std::vector<std::string> elements;

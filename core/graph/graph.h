@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/limits.h"
 #include "graph/constant.h"
 #include "graph/expr.h"
 #include "graph/model_info.h"
@@ -20,8 +21,8 @@ namespace tenon::core {
 struct Graph;
 class ShapeFormula;
 
-// A model that declares a higher rank is refused, and no higher rank is inferred.
-inline constexpr size_t kMaxRank = 64;
+// Versions by domain.
+using Opsets = std::map<std::string, int64_t>;
 
 // What holds for a value in every run that succeeds.
 struct Type {
@@ -153,7 +154,7 @@ struct Graph {
   // For a subgraph: the shape that it declares for each output. A hint, like all inner shapes.
   std::vector<std::optional<Shape>> declared_output_dims;
 
-  std::map<std::string, int64_t> opsets;  // The model's, by domain.
+  std::shared_ptr<const Opsets> opsets = std::make_shared<Opsets>();  // The model's.
   // A symbol means nothing outside its own graph.
   std::shared_ptr<SymbolTable> symbols = std::make_shared<SymbolTable>();
 

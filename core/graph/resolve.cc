@@ -50,6 +50,7 @@ struct UnknownOperator {
 
 // What the resolvers of a graph and of its subgraphs share.
 struct Findings {
+  size_t room_to_fold;
   SchemaChecker schemas;
   std::map<std::string, UnknownOperator> unknown;  // By OperatorName.
 };
@@ -73,7 +74,7 @@ class Resolver {
     for (const ValueId capture : graph_.captures) {
       if (capture != kNoValue) NameUnknownDims(capture);
     }
-    if (options_.simplify) simplifier_.emplace(graph_, options_.fold);
+    if (options_.simplify) simplifier_.emplace(graph_, options_.fold, findings_.room_to_fold);
     Enqueue(std::exchange(graph_.nodes, {}));
     for (const ValueId output : graph_.outputs) is_output_[output] = true;
 
@@ -268,7 +269,7 @@ Status ReportUnknown(const std::map<std::string, UnknownOperator>& operators) {
 }  // namespace
 
 Status Resolve(Graph& graph, const ResolveOptions& options) {
-  Findings findings;
+  Findings findings{2 * options.weight_bytes + kTotalFoldSlackBytes};
   Resolver resolver(graph, options, findings);
   TENON_CHECK(resolver.ResolveInputs());
   TENON_CHECK(resolver.ResolveNodes());

@@ -52,7 +52,8 @@ struct ResolveOptions {
   bool simplify = false;
   // Reads an opset that is newer than any we know as the newest that we do.
   bool allow_newer_opsets = false;
-  Folder fold;  // Optional. A node that it fails on stays in the graph.
+  size_t weight_bytes = 0;  // The model's. It bounds what folding may add.
+  Folder fold;              // Optional. A node that it fails on stays in the graph.
   std::vector<RemovedNode>* removed = nullptr;  // Optional. It is appended to.
 };
 

@@ -1,6 +1,7 @@
 #include "graph/simplify.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "graph/calls.h"
@@ -10,8 +11,14 @@
 namespace tenon::core {
 namespace {
 
-// A folded result may take twice the room of its inputs (half floats made whole), plus this.
-constexpr size_t kFoldSlackBytes = 64 << 10;
+// With the text of its strings. Those are always in memory.
+size_t RoomOf(const Constant& constant) {
+  size_t room = constant.byte_size();
+  if (constant.type() != ElementType::kString) return room;
+  const Value tensor = *constant.Load();
+  for (int64_t i = 0; i < tensor.element_count(); ++i) room += tensor.StringAt(i).size();
+  return room;
+}
 
 bool IsRandom(const Node& node) {
   return node.op_type.starts_with("Random") || node.op_type == "Bernoulli" ||
@@ -113,8 +120,8 @@ std::vector<ValueId> OutputsOf(const Node& node) {
 
 }  // namespace
 
-Simplifier::Simplifier(Graph& graph, const Folder& fold)
-    : graph_(graph), fold_(fold), reader_counts_(graph.values.size()) {
+Simplifier::Simplifier(Graph& graph, const Folder& fold, size_t& room_to_fold)
+    : graph_(graph), fold_(fold), room_to_fold_(room_to_fold), reader_counts_(graph.values.size()) {
   for (const ValueId output : graph.outputs) ++reader_counts_[output];
 }
 
@@ -231,30 +238,41 @@ bool Simplifier::MergeWith(const Node& node, const std::vector<ValueId>& earlier
 bool Simplifier::Fold(const Node& node) {
   // Providers fuse DequantizeLinear with its readers, to compute on the small weights.
   if (!fold_ || node.op_type == "DequantizeLinear") return false;
-  size_t budget = kFoldSlackBytes;
+  size_t input_bytes = 0;
   for (const ValueId input : node.Reads()) {
     if (!graph_.values[input].constant) return false;
-    budget += 2 * graph_.values[input].constant->byte_size();
+    input_bytes =
+        std::min<size_t>(input_bytes + RoomOf(*graph_.values[input].constant), kMaxElements);
   }
+  const size_t most = std::min(2 * input_bytes + kFoldSlackBytes, room_to_fold_);
   const std::vector<ValueId> outputs = OutputsOf(node);
   for (const ValueId output : outputs) {
     const Type& type = graph_.values[output].type;
     if (!type.is_tensor() || !type.is_defined()) return false;
-    if (type.has_fixed_shape() && ByteSize(type.element_type, ElementCount(*type.dims)) > budget) {
+    if (type.has_fixed_shape() && ByteSize(type.element_type, ElementCount(*type.dims)) > most) {
       return false;
     }
   }
 
+  // Some sizes show only in the run. There is room for weights to be packed and widened.
+  const auto budget =
+      std::make_shared<Budget>("the room to fold a node",
+                               8 * (input_bytes + most) + kTotalFoldSlackBytes, Budget::Current());
+  const BudgetScope scope(budget);
   Result<std::vector<Value>> results = fold_(Isolate(graph_, node));
   if (!results.ok() || results->size() != outputs.size()) return false;
+  std::vector<size_t> sizes;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Value& result = (*results)[i];
-    if (!result.is_tensor() || result.type() != graph_.values[outputs[i]].type.element_type ||
-        result.shape().size() > kMaxRank || result.byte_size() > budget) {
+    if (!result.is_tensor() || result.type() != graph_.values[outputs[i]].type.element_type)
       return false;
-    }
+    sizes.push_back(RoomOf(Constant(result)));
   }
-  for (size_t i = 0; i < outputs.size(); ++i) SetConstant(outputs[i], std::move((*results)[i]));
+  if (std::reduce(sizes.begin(), sizes.end()) > most) return false;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    room_to_fold_ -= folded_sizes_[outputs[i]] = sizes[i];
+    SetConstant(outputs[i], std::move((*results)[i]));
+  }
   return true;
 }
 
@@ -286,6 +304,7 @@ void Simplifier::ReleaseInputs(const Node& node) {
     std::shared_ptr<const Constant>& constant = graph_.values[input].constant;
     if (--reader_counts_[input] == 0 && constant && constant->byte_size() > kSmallConstantBytes) {
       constant.reset();
+      if (const auto folded = folded_sizes_.extract(input)) room_to_fold_ += folded.mapped();
       replacements_[input] = kNoValue;
     }
   }

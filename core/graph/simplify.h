@@ -13,8 +13,8 @@ namespace tenon::core {
 // Sees each node of the graph once, in order.
 class Simplifier {
  public:
-  // Borrows both.
-  Simplifier(Graph& graph, const Folder& fold);
+  // Borrows all three. `room_to_fold` counts the bytes that folded constants may still take.
+  Simplifier(Graph& graph, const Folder& fold, size_t& room_to_fold);
 
   // Announces nodes that are yet to be seen, and the values that were added to the graph for them.
   // Those that are small constants have their content.
@@ -43,6 +43,8 @@ class Simplifier {
 
   Graph& graph_;
   const Folder& fold_;
+  size_t& room_to_fold_;
+  std::unordered_map<ValueId, size_t> folded_sizes_;
   std::vector<ValueId> replacements_;  // For each value: itself, or what stands for it.
   std::vector<size_t> reader_counts_;  // The graph's outputs count as readers.
   std::unordered_map<std::string, ValueId> small_constants_;            // By type, shape and bytes.

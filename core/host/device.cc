@@ -1,16 +1,16 @@
 #include "host/device.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/abi_error.h"
+#include "base/mutex.h"
 #include "base/text.h"
 
 namespace tenon::core {
 namespace {
 
 struct OpenDevices {
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<std::pair<const Location*, std::weak_ptr<Device>>> entries;
 };
 
@@ -64,6 +64,7 @@ Result<std::shared_ptr<Device>> Device::FindOpen(const Location& location) {
 }
 
 Result<void*> Device::Allocate(size_t size) {
+  TENON_CHECK(provider_->CheckNotLostInFork());
   void* address = nullptr;
   if (TenonError* error = table_.allocate(table_.state, std::max<size_t>(size, 1), &address)) {
     return FromError(error).In("allocating {} bytes on {}", size, location_.Describe());
@@ -74,9 +75,12 @@ Result<void*> Device::Allocate(size_t size) {
   return Misuse("allocate gave an address that is no multiple of {}", TENON_ALIGNMENT);
 }
 
-void Device::Free(void* address) noexcept { table_.free(table_.state, address); }
+void Device::Free(void* address) noexcept {
+  if (!provider_->is_lost_in_fork()) table_.free(table_.state, address);
+}
 
 Result<Device::Stream> Device::CreateStream() const {
+  TENON_CHECK(provider_->CheckNotLostInFork());
   void* stream = nullptr;
   TENON_CHECK(FromError(table_.create_stream(table_.state, &stream))
                   .In("creating a stream on {}", location_.Describe()));

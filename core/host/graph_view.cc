@@ -29,8 +29,9 @@ Result<const TenonOnnxModel*> Export(const Graph& graph, const Subgraph& subgrap
 template <class T>
 T* GraphView::Keep(size_t count) {
   static_assert(std::is_trivial_v<T>);
-  memory_.push_back(std::make_unique<std::byte[]>(count * sizeof(T[1])));
-  return reinterpret_cast<T*>(memory_.back().get());
+  T* const objects = std::pmr::polymorphic_allocator<T>(memory_.get()).allocate(count);
+  std::uninitialized_value_construct_n(objects, count);
+  return objects;
 }
 
 const TenonType* GraphView::ViewType(const Type& type) {
@@ -113,6 +114,11 @@ const TenonNode* GraphView::View(const Node& node) {
 }
 
 const TenonGraph* GraphView::View(const Subgraph& subgraph) {
+  if (views_.empty()) {
+    values_.reserve(graph_.values.size());
+    views_.reserve(graph_.nodes.size());
+    nodes_.reserve(graph_.nodes.size());
+  }
   auto** nodes = Keep<const TenonNode*>(subgraph.nodes.size());
   for (size_t i = 0; i < subgraph.nodes.size(); ++i) nodes[i] = View(*subgraph.nodes[i]);
   auto* view = Keep<SubgraphView>();

@@ -4,6 +4,7 @@
 #include <tenon/plugin.h>
 
 #include <memory>
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -36,10 +37,12 @@ class GraphView {
   T* Keep(size_t count = 1);
 
   const Graph& graph_;
-  std::vector<std::unique_ptr<std::byte[]>> memory_;
-  std::unordered_map<ValueId, TenonValueInfo*> values_;
-  std::unordered_map<const Node*, const TenonNode*> views_;
-  std::unordered_map<const TenonNode*, const Node*> nodes_;
+  // A large graph has millions of small parts, which all go at once.
+  std::unique_ptr<std::pmr::monotonic_buffer_resource> memory_ =
+      std::make_unique<std::pmr::monotonic_buffer_resource>();
+  std::pmr::unordered_map<ValueId, TenonValueInfo*> values_{memory_.get()};
+  std::pmr::unordered_map<const Node*, const TenonNode*> views_{memory_.get()};
+  std::pmr::unordered_map<const TenonNode*, const Node*> nodes_{memory_.get()};
 };
 
 // As TenonHost::export_onnx and release_onnx. `view` is one that GraphView gave.

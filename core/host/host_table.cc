@@ -130,11 +130,14 @@ void AddCompileFunctions(TenonHost& host) {
 
 void AddStepFunctions(TenonHost& host) {
   host.set_output_shape = [](const TenonPrepareContext* context, size_t output, const int64_t* dims,
-                             size_t rank) {
-    Of(context).Record(Catching([&]() -> Status {
+                             size_t rank) -> int32_t {
+    Status status = Catching([&]() -> Status {
       TENON_TRY(const Dims shape, ReadDims(dims, rank));
       return Of(context).SetOutputShape(output, shape);
-    }));
+    });
+    const bool is_accepted = status.ok();
+    Of(context).Record(std::move(status));
+    return is_accepted ? 1 : 0;
   };
   host.place_output = [](const TenonPrepareContext* context, size_t output,
                          TenonPlacement placement, size_t input, size_t offset) {

@@ -13,6 +13,7 @@
 #include <tuple>
 
 #include "base/abi_error.h"
+#include "base/float_mode.h"
 #include "base/log.h"
 #include "host/struct_sizes.h"
 
@@ -218,6 +219,7 @@ Result<const TenonPlugin*> EnterPlugin(TenonEntryPoint* entry) {
 }
 
 Result<const TenonPlugin*> LoadPlugin(const std::string& path) {
+  const FloatScope floats;  // A library that was built with -ffast-math changes them as it loads.
   TENON_TRY(Library* const library, OpenLibrary(path));
   if (library->plugin == nullptr) {
     Log(TENON_LOG_VERBOSE, path, "calling its entry point");

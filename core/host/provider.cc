@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <span>
 
 #include "base/abi_error.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "host/registry.h"
 #include "host/struct_sizes.h"
@@ -92,12 +94,26 @@ Status CheckFunctions(const TenonProvider& table) {
                      device->release_recording);
 }
 
+ForkWatch FirstUseOf(const TenonPlugin* plugin) {
+  struct Uses {
+    Mutex mutex;
+    std::map<const TenonPlugin*, ForkWatch> first;
+  };
+  static auto* const uses = new Uses;  // Still there while the process exits.
+  const std::lock_guard lock(uses->mutex);
+  return uses->first[plugin];
+}
+
 }  // namespace
 
 Result<std::shared_ptr<const Provider>> Provider::Create(const ProviderRequest& request) {
   std::shared_ptr<Provider> provider(new Provider);
   provider->name_ = CanonicalProviderName(request.name);
   TENON_TRY(provider->plugin_, OpenProvider(request.name));
+  if ((provider->plugin_->provider->flags & TENON_PROVIDER_LOST_IN_FORK) != 0) {
+    provider->first_use_ = FirstUseOf(provider->plugin_);
+  }
+  TENON_CHECK(provider->CheckNotLostInFork());
   TENON_CHECK(provider->Instantiate(request).In("provider \"{}\"", provider->name_));
   return provider;
 }
@@ -121,7 +137,16 @@ Status Provider::Instantiate(const ProviderRequest& request) {
   return CheckFunctions(*table_);
 }
 
+Status Provider::CheckNotLostInFork() const {
+  if (!is_lost_in_fork()) return {};
+  return Fail(ErrorCode::kUnavailable,
+              "provider \"{}\" was in use before this process was forked, and its runtime does not "
+              "survive that: make its first session after the fork, or spawn the workers",
+              name_);
+}
+
 Provider::~Provider() {
+  if (is_lost_in_fork()) return;
   if (table_ != nullptr && table_->release != nullptr) table_->release(table_->state);
 }
 

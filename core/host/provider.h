@@ -4,9 +4,11 @@
 #include <tenon/plugin.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/thread.h"
 #include "host/exclusions.h"
 #include "host/provider_request.h"
 
@@ -26,6 +28,10 @@ class Provider {
     return (plugin_->provider->flags & TENON_PROVIDER_COMPUTES_SHAPES) != 0;
   }
 
+  // Whether this is a forked child in which the provider must not be called.
+  bool is_lost_in_fork() const { return first_use_ && first_use_->has_forked(); }
+  Status CheckNotLostInFork() const;
+
   // From the options that every provider has.
   bool forbids_fallback() const { return forbids_fallback_; }
   const std::vector<Exclusion>& exclusions() const { return exclusions_; }
@@ -37,6 +43,7 @@ class Provider {
   std::string name_;
   const TenonPlugin* plugin_ = nullptr;
   const TenonProvider* table_ = nullptr;
+  std::optional<ForkWatch> first_use_;  // Of its plugin, if that has TENON_PROVIDER_LOST_IN_FORK.
   bool forbids_fallback_ = false;
   std::vector<Exclusion> exclusions_;
 };

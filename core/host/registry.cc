@@ -4,10 +4,11 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
-#include <mutex>
 
 #include "base/abi_error.h"
+#include "base/folder.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "host/calls.h"
 #include "host/loader.h"
@@ -71,12 +72,11 @@ std::string Absolute(const std::string& path) {
 
 class Registry {
  public:
-  // Locks the process's registry for as long as the result lives. A plugin's entry point may call
-  // back in, hence the recursive mutex.
+  // Locks the process's registry for as long as the result lives.
   static auto Lock() {
     static auto* const registry = new Registry;  // Still there while the process exits.
     struct Locked {
-      std::lock_guard<std::recursive_mutex> lock;
+      std::lock_guard<Mutex> lock;
       Registry* operator->() const { return registry; }
     };
     return Locked{std::lock_guard(registry->mutex_)};
@@ -138,13 +138,9 @@ class Registry {
     };
     std::ranges::for_each(registered_, offer);
     for (const std::string& folder : Folders()) {
-      std::map<std::string, Candidate> by_path;
-      std::error_code error;
-      for (fs::directory_iterator it(folder, error), end; !error && it != end;
-           it.increment(error)) {
-        if (const auto candidate = CandidateAt(it->path())) by_path[candidate->path] = *candidate;
+      for (const std::string& path : ListFolder(folder)) {
+        if (const auto candidate = CandidateAt(path)) offer(*candidate);
       }
-      for (const auto& [path, candidate] : by_path) offer(candidate);
     }
     return all;
   }
@@ -157,7 +153,7 @@ class Registry {
   }
 
  private:
-  std::recursive_mutex mutex_;
+  Mutex mutex_;
   std::vector<std::string> folders_;
   std::vector<Candidate> registered_;
   std::map<std::string, const TenonPlugin*> open_;  // The files in the folders that work, by path.

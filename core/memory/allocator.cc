@@ -35,8 +35,13 @@ const std::shared_ptr<Allocator>& HostAllocator() {
 }
 
 Result<Buffer> Buffer::Allocate(size_t size, const std::shared_ptr<Allocator>& allocator) {
-  TENON_TRY(void* address, allocator->Allocate(size));
+  constexpr size_t kBookkeeping = 256;  // So that a host of tiny tensors counts too.
   Buffer buffer;
+  if (Budget::Current() != nullptr && allocator->location().is_host()) {
+    buffer.charge_ = Charge(Budget::Current());
+    TENON_CHECK(buffer.charge_.Add(std::max(size, size + kBookkeeping)));
+  }
+  TENON_TRY(void* address, allocator->Allocate(size));
   buffer.data_ = {static_cast<std::byte*>(address), Deleter{allocator}};
   buffer.size_ = size;
   return buffer;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "memory/budget.h"
 #include "memory/location.h"
 
 namespace tenon::core {
@@ -24,7 +25,8 @@ class Allocator {
 
 const std::shared_ptr<Allocator>& HostAllocator();
 
-// Owns one allocation, and keeps its allocator alive.
+// Owns one allocation, and keeps its allocator alive. Host memory counts against the current
+// budget.
 class Buffer {
  public:
   Buffer() = default;
@@ -33,6 +35,8 @@ class Buffer {
 
   std::byte* data() const { return data_.get(); }
   size_t size() const { return data_ ? size_ : 0; }
+  // For what goes with the allocation, and for taking it out of the budget.
+  Charge& charge() { return charge_; }
 
  private:
   struct Deleter {
@@ -42,6 +46,7 @@ class Buffer {
 
   std::unique_ptr<std::byte, Deleter> data_;
   size_t size_ = 0;
+  Charge charge_;
 };
 
 constexpr size_t Aligned(size_t size) {

@@ -1,7 +1,8 @@
 #include "memory/location.h"
 
 #include <forward_list>
-#include <mutex>
+
+#include "base/mutex.h"
 
 namespace tenon::core {
 
@@ -14,7 +15,7 @@ const Location& Location::Host() {
 
 const Location& Location::OnDevice(std::string_view name, int32_t index) {
   struct Known {
-    std::mutex mutex;
+    Mutex mutex;
     std::forward_list<Location> locations;
   };
   static auto* const known = new Known;

@@ -76,11 +76,15 @@ Status Pool::AddRegion(size_t needed) {
     }
   }
   size = std::clamp(Aligned(size), needed, left);
+  const std::shared_ptr<Budget> none;  // Each block counts for the session that takes it.
+  const BudgetScope scope(none);
   TENON_TRY(Buffer region, Buffer::Allocate(size));
   std::byte* const start = region.data();
-  regions_.emplace(start, std::move(region));
-  statistics_.held += size;
+  decltype(regions_) added;  // First, so that a failure leaves the pool as it was.
+  added.emplace(start, std::move(region));
   AddFreeBlock(start, size);
+  regions_.merge(added);
+  statistics_.held += size;
   return {};
 }
 

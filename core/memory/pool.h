@@ -2,9 +2,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <set>
 
+#include "base/mutex.h"
 #include "memory/allocator.h"
 
 namespace tenon::core {
@@ -52,7 +52,7 @@ class Pool final : public Allocator {
   void DropFreeRegions();
 
   const PoolOptions options_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::map<std::byte*, Buffer> regions_;
   std::map<std::byte*, Block> blocks_;  // They cover the regions.
   FreeBlocks free_;

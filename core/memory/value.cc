@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <stdexcept>
 #include <string>
+
+#include "base/limits.h"
 
 namespace tenon::core {
 
@@ -15,6 +18,9 @@ struct Value::Storage {
 Result<size_t> CheckedByteSize(ElementType type, Dims shape) {
   if (BitsOf(type) == 0) {
     return InvalidArgument("expected an element type, found {}", static_cast<int32_t>(type));
+  }
+  if (shape.size() > kMaxRank) {
+    return InvalidArgument("expected a rank of at most {}, found {}", kMaxRank, shape.size());
   }
   const std::optional<int64_t> count = CheckedElementCount(shape);
   if (!count) {
@@ -42,6 +48,7 @@ Result<Value> Value::Allocate(ElementType type, Dims shape,
   TENON_TRY(value.storage_->buffer, Buffer::Allocate(size, allocator));
   value.data_ = value.storage_->buffer.data();
   if (type == ElementType::kString) {
+    TENON_CHECK(value.storage_->buffer.charge().Add(value.element_count() * sizeof(std::string)));
     value.storage_->text.resize(value.element_count());
     std::fill_n(value.data<TenonString>(), value.element_count(), TenonString{"", 0});
   }
@@ -90,12 +97,21 @@ void Value::SetString(size_t index, std::string_view text) const {
   TenonString* element = data<TenonString>() + index;
   std::string& owned =
       storage_->text[element - reinterpret_cast<TenonString*>(storage_->buffer.data())];
+  if (text.size() > owned.capacity()) {
+    const Status charged = storage_->buffer.charge().Add(text.size());
+    if (!charged.ok()) throw std::length_error(charged.message());
+  }
   owned = text;
   *element = {owned.data(), owned.size()};
 }
 
 void Value::OwnStrings() const {
   for (int64_t i = 0, count = element_count(); i < count; ++i) SetString(i, StringAt(i));
+}
+
+void Value::LeaveBudget() const {
+  if (storage_ != nullptr) storage_->buffer.charge() = Charge();
+  for (const Value& item : items_) item.LeaveBudget();
 }
 
 Value Value::View(ElementType type, Dims shape, size_t byte_offset) const {

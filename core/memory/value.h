@@ -49,9 +49,13 @@ class Value {
   }
 
   std::string_view StringAt(size_t index) const;
+  // Like running out of memory, exceeding the tensor's budget throws.
   void SetString(size_t index, std::string_view text) const;
   // Copies the text that the elements of a string tensor point to into the tensor's own storage.
   void OwnStrings() const;
+
+  // For a sole owner. Its memory counts against no budget from now on.
+  void LeaveBudget() const;
 
   // Another tensor over the same storage. The caller has checked that it fits.
   Value View(ElementType type, Dims shape, size_t byte_offset) const;

@@ -1,9 +1,9 @@
 // Lets sessions share the weights that they have in common.
 #pragma once
 
-#include <mutex>
 #include <unordered_map>
 
+#include "base/mutex.h"
 #include "memory/value.h"
 
 namespace tenon::core {
@@ -18,7 +18,7 @@ class WeightStore {
   void DropUnused();
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_multimap<size_t, Value> by_hash_;
 };
 

@@ -183,7 +183,7 @@ void Assembler::AddCopyStep(ValueId source, ValueId copy) {
   const std::string name = NameOf(copy);
   std::string label = name.empty() ? info.name : Format("{} of {}", info.name, Quoted(name));
   AddStep({.kind = Step::Kind::kCopy,
-           .listing = {.info = std::move(info)},
+           .listing = Listing{.info = std::move(info)},
            .label = std::move(label),
            .inputs = {{source}},
            .outputs = {copy}});

@@ -100,6 +100,7 @@ Result<Built> Build(Model& model, const ProviderChoice& providers, const Session
                          .catalog = &operators,
                          .simplify = execution.optimize,
                          .allow_newer_opsets = options.allow_newer_opsets,
+                         .weight_bytes = static_cast<size_t>(model.info.weight_bytes),
                          .removed = &removed};
   const auto reference = std::ranges::find_if(providers.all, &Provider::is_reference);
   if (reference != providers.all.end()) {
@@ -130,7 +131,8 @@ Model ModelOfNode(Node node, std::span<const Value> inputs,
                   const std::vector<std::string>& output_names) {
   Model model;
   Graph& graph = model.graph;
-  graph.opsets = {{node.domain, *node.opset}, {"", *NewestOpset("")}};
+  graph.opsets =
+      std::make_shared<Opsets>(Opsets{{node.domain, *node.opset}, {"", *NewestOpset("")}});
   for (const Value& input : inputs) {
     ValueId& id = node.inputs.emplace_back(kNoValue);
     if (input.is_none()) continue;

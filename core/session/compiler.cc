@@ -13,7 +13,8 @@ namespace {
 
 Step CoreStep(Step::Kind kind, const Compilation& compilation, const Node& node) {
   Step step{.kind = kind,
-            .listing = {.info = {.nodes = {node.name}}, .nodes = {compilation.NumberOf(node)}},
+            .listing = Listing{.info = StepInfo{.nodes = {node.name}},
+                               .nodes = {compilation.NumberOf(node)}},
             .outputs = node.outputs};
   for (const std::vector<ValueId>* values : {&node.inputs, &node.captures}) {
     for (const ValueId value : *values) step.inputs.push_back({value});

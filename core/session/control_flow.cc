@@ -9,7 +9,12 @@
 namespace tenon::core {
 
 using Values = std::vector<Value>;
-using Frames = std::vector<std::unique_ptr<Frame>>;  // For each body. Null until it has run.
+
+struct BodyFrame {
+  std::unique_ptr<Frame> frame;  // Null until the body runs.
+  uint64_t idle_runs = 0;
+};
+using Frames = std::vector<BodyFrame>;
 
 // One run of a node.
 class Activation {
@@ -29,7 +34,8 @@ class Activation {
   Result<Values> Call(const Values& inputs, size_t index = 0) {
     TENON_CHECK(options_.CheckNotTerminated());
     const Body& body = bodies_[index];
-    std::unique_ptr<Frame>& frame = frames_[index];
+    auto& [frame, idle_runs] = frames_[index];
+    idle_runs = 0;
     if (frame == nullptr) frame = std::make_unique<Frame>(*body.executable, &streams_);
     size_t next = 0;
     for (const Value& input : inputs) frame->BindInput(next++, input);
@@ -326,9 +332,14 @@ Result<std::shared_ptr<const ControlFlow>> ControlFlow::Create(const Node& node,
 Result<Values> ControlFlow::Run(const Values& operands, void*& frame_state, Streams& streams,
                                 const RunOptions& options) const {
   if (frame_state == nullptr) frame_state = new Frames(bodies_.size());
+  Frames& frames = *static_cast<Frames*>(frame_state);
+  for (auto& [frame, idle_runs] : frames) {
+    if (frame == nullptr || ++idle_runs <= Frame::kMostIdleRuns) continue;
+    TENON_CHECK(streams.Drain());  // Its work may still be queued.
+    frame.reset();
+  }
   const auto inputs = std::span(operands).first(input_count_);
-  Activation run(bodies_, *static_cast<Frames*>(frame_state),
-                 std::span(operands).subspan(input_count_), streams, options);
+  Activation run(bodies_, frames, std::span(operands).subspan(input_count_), streams, options);
   return operator_(run, {inputs.begin(), inputs.end()});
 }
 

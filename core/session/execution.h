@@ -26,6 +26,7 @@ struct Execution {
   bool keeps_host_arena = true;          // False gives it back to its allocator after every run.
   bool keeps_plans = true;               // False remembers only the shapes of a frame's last run.
   std::shared_ptr<WeightStore> weights;  // Optional.
+  std::shared_ptr<Budget> budget;        // Optional.
 };
 
 // Where a step will run.

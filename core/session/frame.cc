@@ -32,10 +32,9 @@ Frame::Frame(const Executable& executable, Streams* holders)
     arenas_.emplace_back(program_.memories.allocator(memory),
                          memory != kHostMemory || executable.execution.keeps_host_arena);
   }
-  for (const Port& port : program_.ports) {
-    const auto input = std::ranges::find(program_.inputs, port.source);
-    input_ports_.push_back({static_cast<size_t>(input - program_.inputs.begin())});
-  }
+  std::vector<size_t> input_of(program_.slots.size());
+  for (size_t i = 0; i < program_.inputs.size(); ++i) input_of[program_.inputs[i]] = i;
+  for (const Port& port : program_.ports) input_ports_.push_back({input_of[port.source]});
   for (const ValueId output : program_.outputs) {
     if (program_.slots[output].memory != kHostMemory) spare_outputs_.try_emplace(output);
   }
@@ -167,10 +166,10 @@ Status Frame::ChoosePlan(size_t index) {
   if (plan != nullptr && plan->key == key_) return {};
   // Work from a body's last iteration may still be queued, and needs the plan's tasks.
   if (plan != nullptr && own_streams_ == nullptr) TENON_CHECK(streams_.Drain());
-  plan = executable_.plans[index].Find(key_);
+  plan = executable_.plans.Find(index, key_);
   if (plan != nullptr) return {};
   TENON_TRY(plan, MakePlan(program_, stage, bound_, executable_.execution.pool->thread_count()));
-  if (executable_.execution.keeps_plans) executable_.plans[index].Add(plan);
+  if (executable_.execution.keeps_plans) executable_.plans.Add(index, plan);
   return {};
 }
 
@@ -239,12 +238,14 @@ Status Frame::RunStretch(const Stage& stage, StageState& state, size_t index,
 Status Frame::RunWave(const Stage& stage, const StageState& state, const Wave& wave,
                       const RunOptions& options) {
   const LogScope* const callers_log = LogScope::Current();
+  const std::shared_ptr<Budget>& callers_budget = Budget::Current();
   const auto run = [&](size_t strand) {
+    const BudgetScope budget(callers_budget);
     std::optional<LogScope> log;
     if (callers_log != nullptr) log.emplace(callers_log->settings(), callers_log->threshold());
     return RunSteps(stage, state, {wave[strand], wave[strand + 1], kHostMemory}, options);
   };
-  return executable_.execution.branch_pool->ForEach(wave.size() - 1, run, options.interrupter);
+  return executable_.execution.branch_pool->ForEach(wave.size() - 1, run);
 }
 
 Status Frame::RunSteps(const Stage& stage, const StageState& state, const Stage::Stretch& stretch,

@@ -26,13 +26,16 @@ struct Executable {
   const Execution execution;
   const Program program;
   const std::vector<Stage> stages;
-  mutable std::vector<PlanCache> plans;  // For each stage.
+  mutable PlanCache plans;
 };
 
 // A run is: BindInput for each input, Execute, read the outputs, drain the streams, Clear. With
 // shapes that it has seen, a frame allocates only the values that leave a stage.
 class Frame {
  public:
+  // One that so many runs in a row have done without is dropped, with its memory.
+  static constexpr uint64_t kMostIdleRuns = 256;
+
   // `executable` must outlive the frame, and so must the streams that a body gets from its holder.
   explicit Frame(const Executable& executable, Streams* holders = nullptr);
   Frame(const Frame&) = delete;

@@ -76,7 +76,7 @@ class PartitionBuilder final : public CompileCall {
         (!abi.inputs && abi.input_count > 0) || (!abi.outputs && abi.output_count > 0)) {
       return Misuse("a step lacks its name, its prepare function or one of its lists");
     }
-    Step step{.listing = {.info = {abi.name, provider_.name()}},
+    Step step{.listing = Listing{.info = StepInfo{abi.name, provider_.name()}},
               .label = abi.name,
               .memory = memory_,
               .shapes_from_run = (abi.flags & TENON_STEP_SHAPES_FROM_RUN) != 0,

@@ -45,6 +45,9 @@ class Planner final : public PrepareCall {
     if (value == Stage::kLeftOut) return {};
     const Slot& slot = SlotOf(value);
     TENON_TRY(buffers_[value].size, CheckedByteSize(slot.type, shape).In("output {}", output));
+    if (slot.memory == kHostMemory) {
+      TENON_CHECK(Budget::CheckCouldFit(buffers_[value].size).In("output {}", output));
+    }
     Plan::Tensor& tensor = plan_.values[value];
     tensor.shape = ToShape(shape);
     tensor.abi = plugin::DescribeTensor(slot.type, tensor.shape, nullptr);
@@ -276,23 +279,25 @@ Status CheckPromise(const Slot& slot, Dims shape) {
               shape);
 }
 
-std::shared_ptr<const Plan> PlanCache::Find(const PlanKey& key) {
+std::shared_ptr<const Plan> PlanCache::Find(size_t stage, const PlanKey& key) {
   const std::lock_guard lock(mutex_);
+  auto& plans = newest_first_[stage];
   const auto found =
-      std::ranges::find_if(newest_first_, [&](const auto& plan) { return plan->key == key; });
-  if (found == newest_first_.end()) return nullptr;
-  std::rotate(newest_first_.begin(), found, found + 1);
-  return newest_first_.front();
+      std::ranges::find_if(plans, [&](const auto& plan) { return plan->key == key; });
+  if (found == plans.end()) return nullptr;
+  std::rotate(plans.begin(), found, found + 1);
+  return plans.front();
 }
 
-void PlanCache::Add(std::shared_ptr<const Plan> plan) {
+void PlanCache::Add(size_t stage, std::shared_ptr<const Plan> plan) {
   std::shared_ptr<const Plan> evicted;  // Released after the lock, since that calls into plugins.
   const std::lock_guard lock(mutex_);
-  if (newest_first_.size() == kCapacity) {
-    evicted = std::move(newest_first_.back());
-    newest_first_.pop_back();
+  auto& plans = newest_first_[stage];
+  if (plans.size() == kCapacity) {
+    evicted = std::move(plans.back());
+    plans.pop_back();
   }
-  newest_first_.insert(newest_first_.begin(), std::move(plan));
+  plans.insert(plans.begin(), std::move(plan));
 }
 
 }  // namespace tenon::core

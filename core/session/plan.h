@@ -2,9 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "host/calls.h"
 #include "memory/buffer_planner.h"
 #include "session/stage.h"
@@ -47,17 +47,19 @@ Result<std::shared_ptr<const Plan>> MakePlan(const Program& program, const Stage
 // Fails unless `shape` is what other partitions were told of the slot.
 Status CheckPromise(const Slot& slot, Dims shape);
 
-// The plans of one stage that were used last. Any thread may call.
+// For each stage of a program, the plans that were used last. Any thread may call.
 class PlanCache {
  public:
   static constexpr size_t kCapacity = 64;
 
-  std::shared_ptr<const Plan> Find(const PlanKey& key);
-  void Add(std::shared_ptr<const Plan> plan);
+  explicit PlanCache(size_t stage_count) : newest_first_(stage_count) {}
+
+  std::shared_ptr<const Plan> Find(size_t stage, const PlanKey& key);
+  void Add(size_t stage, std::shared_ptr<const Plan> plan);
 
  private:
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<const Plan>> newest_first_;
+  Mutex mutex_;
+  std::vector<std::vector<std::shared_ptr<const Plan>>> newest_first_;
 };
 
 }  // namespace tenon::core

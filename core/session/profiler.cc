@@ -5,9 +5,10 @@
 #include <atomic>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 
 #include "base/log.h"
+#include "base/mutex.h"
+#include "base/text.h"
 
 namespace tenon::core {
 namespace {
@@ -35,7 +36,7 @@ std::shared_ptr<TraceFile> TraceFileOfEnvironment() {
     path.replace(at, 2, std::to_string(getpid()));
   }
   struct Opened {
-    std::mutex mutex;
+    Mutex mutex;
     std::map<std::string, std::shared_ptr<TraceFile>> files;
   };
   static auto* const opened = new Opened;  // Still there while the process exits.

@@ -26,9 +26,9 @@ class StepObserver {
   virtual void OnStep(size_t step, Time start, Time end) = 0;
 };
 
-// Asks, between the steps of one run, whether it is to stop. Only the thread that made it asks, and
+// Asks the program whether a run is to stop. Only the thread that made it asks, and
 // at most ten times a second. The run's other threads learn of the answer.
-class Interrupter final : public ThreadPool::Vigil {
+class Interrupter {
  public:
   Interrupter(int (*check)(void*), void* state) : check_(check), state_(state) {}
 
@@ -39,7 +39,6 @@ class Interrupter final : public ThreadPool::Vigil {
     }
     return is_interrupted_.load(std::memory_order_relaxed);
   }
-  void Keep() noexcept override { IsInterrupted(); }
 
  private:
   static constexpr std::chrono::milliseconds kInterval{100};
@@ -59,7 +58,7 @@ class Interrupter final : public ThreadPool::Vigil {
 };
 
 struct RunOptions {
-  // When it becomes true, the run fails before its next step.
+  // When it becomes true, the run fails before its next step, or the next index of a parallel loop.
   const std::atomic<bool>* terminate = nullptr;
   Interrupter* interrupter = nullptr;
   // Empty, or an entry for each of Session::steps(), to which the run adds that step's time.
@@ -68,11 +67,11 @@ struct RunOptions {
   // Afterwards the session gives back the memory that it keeps for later runs.
   bool shrinks_memory = false;
 
-  Status CheckNotTerminated() const {
-    const bool is_set = terminate != nullptr && terminate->load(std::memory_order_relaxed);
-    if (!is_set && (interrupter == nullptr || !interrupter->IsInterrupted())) return {};
-    return Fail(ErrorCode::kCancelled, "the run was terminated by its caller");
+  bool IsTerminated() const {
+    return (terminate != nullptr && terminate->load(std::memory_order_relaxed)) ||
+           (interrupter != nullptr && interrupter->IsInterrupted());
   }
+  Status CheckNotTerminated() const { return IsTerminated() ? ThreadPool::Stopped() : Status(); }
 };
 
 }  // namespace tenon::core

@@ -1,10 +1,10 @@
 #include "session/session.h"
 
 #include <algorithm>
-#include <mutex>
 
-#include "base/denormals.h"
+#include "base/float_mode.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "cache/cache.h"
 #include "graph/inner_values.h"
 #include "session/build.h"
@@ -19,6 +19,15 @@ bool Overlap(const Value& a, const Value& b) {
   return a.location() == b.location() && start(a) < start(b) + b.byte_size() &&
          start(b) < start(a) + a.byte_size();
 }
+
+class Terminator final : public ThreadPool::Vigil {
+ public:
+  explicit Terminator(const RunOptions& options) : options_(options) {}
+  bool MustStop() const noexcept override { return options_.IsTerminated(); }
+
+ private:
+  const RunOptions& options_;
+};
 
 // Hears of listings from the frames, and tells the caller of steps.
 class Timer final : public StepObserver {
@@ -47,6 +56,11 @@ class Timer final : public StepObserver {
 }  // namespace
 
 struct Session::State {
+  struct IdleFrame {
+    std::unique_ptr<Frame> frame;
+    uint64_t last_run = 0;
+  };
+
   State(ModelInfo model_info, Built built, const Execution& execution)
       : info(std::move(model_info)),
         executable(std::move(built.program), execution),
@@ -56,27 +70,38 @@ struct Session::State {
 
   std::unique_ptr<Frame> TakeFrame() {
     if (const std::lock_guard lock(mutex); !idle_frames.empty()) {
-      std::unique_ptr<Frame> frame = std::move(idle_frames.back());
+      std::unique_ptr<Frame> frame = std::move(idle_frames.back().frame);
       idle_frames.pop_back();
       return frame;
     }
     return std::make_unique<Frame>(executable);
   }
 
-  void GiveBack(std::unique_ptr<Frame> frame) {
+  // Frames are left over from a burst of concurrent runs.
+  void GiveBack(std::unique_ptr<Frame> frame) noexcept try {
     frame->Clear();
+    IdleFrame left_over;  // Released after the lock, since that calls into plugins.
     const std::lock_guard lock(mutex);
-    idle_frames.push_back(std::move(frame));
+    idle_frames.push_back({std::move(frame), ++run_count});
+    if (run_count - idle_frames.front().last_run < Frame::kMostIdleRuns) return;
+    left_over = std::move(idle_frames.front());
+    idle_frames.erase(idle_frames.begin());
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the frame is dropped.
   }
 
   void ShrinkMemory() {
-    std::vector<std::unique_ptr<Frame>> dropped;
+    std::vector<IdleFrame> dropped;
     {
       const std::lock_guard lock(mutex);
       dropped.swap(idle_frames);
     }
     dropped.clear();
     for (const auto& allocator : executable.execution.allocators) allocator->Shrink();
+  }
+
+  Status CheckNotLostInFork() const {
+    for (const auto& provider : program.providers) TENON_CHECK(provider->CheckNotLostInFork());
+    return {};
   }
 
   Status CheckInput(size_t index, const Value& value) const {
@@ -133,6 +158,8 @@ struct Session::State {
   }
 
   Status Execute(Frame& frame, const RunOptions& options) const {
+    const Terminator terminator(options);
+    const ThreadPool::Watch watch(options.terminate || options.interrupter ? &terminator : nullptr);
     Status status = frame.Execute(options);
     if (status.ok() || status.code() != ErrorCode::kInvalidArgument) return status;
     std::vector<const Value*> inputs(signature.input_count());
@@ -194,7 +221,9 @@ struct Session::State {
     TENON_CHECK(std::move(collected));
     TENON_CHECK(std::move(drained));
     for (size_t i = 0; i < arguments.output_count(); ++i) {
-      if (!arguments.output_buffer(i)) arguments.SetOutput(i, std::move(frame.results()[i]));
+      if (arguments.output_buffer(i) != nullptr) continue;
+      if (executable.execution.budget) frame.results()[i].LeaveBudget();
+      arguments.SetOutput(i, std::move(frame.results()[i]));
     }
     return {};
   }
@@ -207,15 +236,24 @@ struct Session::State {
   std::vector<Value> defaults;  // For each input.
   std::vector<std::string> providers;
 
-  std::mutex mutex;
-  std::vector<std::unique_ptr<Frame>> idle_frames;  // The one with the warmest memory is last.
+  Mutex mutex;
+  std::vector<IdleFrame> idle_frames;  // The one with the warmest memory is last.
+  uint64_t run_count = 0;
 };
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
-Session::~Session() = default;
+
+Session::~Session() {
+  // Releasing what a vendor's runtime holds would wait for threads that stayed behind.
+  if (std::ranges::any_of(state_->program.providers, &Provider::is_lost_in_fork)) {
+    [[maybe_unused]] const State* const abandoned = state_.release();
+  }
+}
 
 Result<std::unique_ptr<Session>> Session::Create(const ModelSource& source,
                                                  const SessionOptions& options) {
+  const FloatScope floats(options.execution.denormals_as_zero);
+  const BudgetScope budget(options.execution.budget);
   TENON_TRY(Model model, LoadModel(source));
   TENON_CHECK(ReplaceValues(model.graph, options.replaced_values));
   SessionOptions complete = options;
@@ -235,15 +273,16 @@ Result<std::unique_ptr<Session>> Session::Create(Node node, std::span<const Valu
   options.execution.branch_pool = nullptr;
   for (size_t i = 0; i < output_count; ++i) options.extra_outputs.push_back(Format("output {}", i));
   // These are made during runs, and a provider's calls to select and compile must not overlap.
-  static std::mutex mutex;
+  static Mutex& mutex = *new Mutex;  // Still there while the process exits.
   const std::lock_guard lock(mutex);
+  const FloatScope floats(options.execution.denormals_as_zero);
+  const BudgetScope budget(options.execution.budget);
   return Create(ModelOfNode(std::move(node), inputs, options.extra_outputs),
                 {site.providers, site.providers}, options, nullptr);
 }
 
 Result<std::unique_ptr<Session>> Session::Create(Model model, const ProviderChoice& providers,
                                                  const SessionOptions& options, Cache* cache) {
-  const DenormalScope denormals(options.execution.denormals_as_zero);
   const std::vector<GraphInput> inputs = model.graph.inputs;
   TENON_TRY(Built built, Build(model, providers, options, cache));
   if (options.execution.branch_pool && built.program.memories.has_devices()) {
@@ -286,6 +325,7 @@ Result<std::shared_ptr<Allocator>> Session::AllocatorFor(const Location& locatio
 }
 
 Status Session::SynchronizeDevices() const {
+  TENON_CHECK(state_->CheckNotLostInFork());
   const Memories& memories = state_->program.memories;
   for (MemoryId memory = 1; memory < memories.size(); ++memory) {
     TENON_CHECK(memories.device(memory).SynchronizeAll());
@@ -306,7 +346,9 @@ Status Session::Run(RunArguments& arguments, const RunOptions& options) const {
   if (const size_t size = options.step_nanoseconds.size(); size != 0 && size != steps().size()) {
     return InvalidArgument("step times: expected room for {}, found {}", steps().size(), size);
   }
-  const DenormalScope denormals(execution().denormals_as_zero);
+  TENON_CHECK(state_->CheckNotLostInFork());
+  const FloatScope floats(execution().denormals_as_zero);
+  const BudgetScope budget(execution().budget);
   // If an exception passes, the frame is dropped instead of being used again.
   std::unique_ptr<Frame> frame = state_->TakeFrame();
   Status status = state_->Run(arguments, options, *frame);

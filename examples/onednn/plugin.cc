@@ -72,7 +72,8 @@ Result<std::unique_ptr<Provider>> Create(const OptionValues&) {
 }  // namespace onednn
 
 TENON_PLUGIN(plugin, "onednn", PLUGIN_VERSION) {
-  plugin.SetProvider({.list_devices = onednn::ListDevices,
+  plugin.SetProvider({.flags = TENON_PROVIDER_LOST_IN_FORK,  // OpenMP has threads.
+                      .list_devices = onednn::ListDevices,
                       .create = onednn::Create,
                       .list_operators = onednn::ListOperators});
 }

@@ -39,7 +39,8 @@ Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& val
 
 TENON_PLUGIN(plugin, "cuda", TENON_VERSION) {
   using namespace tenon::cuda;
-  plugin.SetProvider({.options = DeclareOptions(),
+  plugin.SetProvider({.flags = TENON_PROVIDER_LOST_IN_FORK,
+                      .options = DeclareOptions(),
                       .list_devices = ListDevices,
                       .create = Create,
                       .list_operators = tenon::gpu::ListOperators,

@@ -1,6 +1,7 @@
 #include "kit/graph.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "kit/shapes.h"
@@ -21,14 +22,23 @@ Node::Node() = default;
 Node::~Node() = default;
 
 void Node::SetInput(size_t i, Value* value) {
-  if (i >= inputs_.size()) inputs_.resize(i + 1);
+  if (i >= inputs_.size()) {
+    inputs_.resize(i + 1);
+    places_among_consumers_.resize(i + 1);
+  }
   if (Value* old = inputs_[i]) {
-    auto& uses = old->consumers_;
-    *std::find(uses.rbegin(), uses.rend(), this) = uses.back();
-    uses.pop_back();
+    const size_t place = places_among_consumers_[i];
+    Node* const last = old->consumers_[place] = old->consumers_.back();
+    const size_t its_input = old->consumers_inputs_[place] = old->consumers_inputs_.back();
+    last->places_among_consumers_[its_input] = place;
+    old->consumers_.pop_back();
+    old->consumers_inputs_.pop_back();
   }
   inputs_[i] = value;
-  if (value != nullptr) value->consumers_.push_back(this);
+  if (value == nullptr) return;
+  places_among_consumers_[i] = value->consumers_.size();
+  value->consumers_.push_back(this);
+  value->consumers_inputs_.push_back(i);
 }
 
 void Node::SetOutput(size_t i, Value* value) {
@@ -83,7 +93,7 @@ std::string OpNameOf(const TenonNode& node) {
 Graph::Graph(const TenonGraph& partition, plugin::Builder& builder, TypeSet fused_types)
     : builder_(builder), fused_types_(fused_types) {
   end_.previous_ = end_.next_ = &end_;
-  std::unordered_map<ValueId, Value*> by_id;
+  std::unordered_map<ValueId, Value*> by_id(2 * partition.node_count);
   const auto import = [&](const TenonValueInfo* info) -> Value* {
     if (info == nullptr) return nullptr;
     Value*& value = by_id[info->id];
@@ -110,12 +120,15 @@ Graph::Graph(const TenonGraph& partition, plugin::Builder& builder, TypeSet fuse
 Graph::~Graph() = default;
 
 std::vector<Node*> Graph::Nodes() const {
-  std::vector<Node*> nodes;
-  for (Node* node = end_.next_; node != &end_; node = node->next_) nodes.push_back(node);
-  return nodes;
+  if (order_.empty()) {
+    order_.reserve(nodes_.size());
+    for (Node* node = end_.next_; node != &end_; node = node->next_) order_.push_back(node);
+  }
+  return order_;
 }
 
 Node& Graph::Link(Node& next, NodeSpec spec) {
+  order_.clear();
   Node& node = *nodes_.emplace_back(std::make_unique<Node>());
   node.op = std::move(spec.op);
   for (size_t i = 0; i < spec.inputs.size(); ++i) node.SetInput(i, spec.inputs[i]);
@@ -155,6 +168,7 @@ Node& Graph::Replace(Node& root, NodeSpec spec, std::span<Node* const> absorbed)
 
 void Graph::Remove(Node& node) {
   if (node.removed()) return;
+  order_.clear();
   for (size_t i = 0; i < node.inputs_.size(); ++i) node.SetInput(i, nullptr);
   for (size_t i = 0; i < node.outputs_.size(); ++i) node.SetOutput(i, nullptr);
   node.previous_->next_ = node.next_;
@@ -166,19 +180,14 @@ void Graph::RemoveUnused() {
   const auto needed = [](const Value* value) {
     return value != nullptr && (value->is_output || !value->consumers().empty());
   };
-  for (Node* node = end_.previous_; node != &end_;) {
-    Node* const previous = node->previous_;
+  for (Node* node : std::views::reverse(Nodes())) {
     if (std::none_of(node->outputs_.begin(), node->outputs_.end(), needed)) Remove(*node);
-    node = previous;
   }
 }
 
 void Graph::ReplaceUses(Value& from, Value& to) {
   while (&from != &to && !from.consumers().empty()) {
-    Node& node = *from.consumers().back();
-    for (size_t i = 0; i < node.inputs_.size(); ++i) {
-      if (node.inputs_[i] == &from) node.SetInput(i, &to);
-    }
+    from.consumers_.back()->SetInput(from.consumers_inputs_.back(), &to);
   }
 }
 

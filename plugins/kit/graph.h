@@ -46,9 +46,11 @@ class Value {
   }
 
  private:
+  friend class Graph;
   friend class Node;
   Node* producer_ = nullptr;
   std::vector<Node*> consumers_;
+  std::vector<size_t> consumers_inputs_;  // Which of each one's inputs it is.
 };
 
 // What a node is made from. Null stands for an optional input or output that is left out.
@@ -98,6 +100,7 @@ class Node {
   OwnedAttribute& AddAttribute(std::string_view name, TenonAttributeKind kind, size_t count);
 
   std::vector<Value*> inputs_;
+  std::vector<size_t> places_among_consumers_;  // For each input.
   std::vector<Value*> outputs_;
   Attributes attributes_;
   std::vector<std::unique_ptr<OwnedAttribute>> owned_attributes_;
@@ -159,7 +162,8 @@ class Graph {
   TypeSet fused_types_;
   std::vector<std::unique_ptr<Value>> values_;
   std::vector<std::unique_ptr<Node>> nodes_;
-  Node end_;  // Closes the ring of nodes.
+  mutable std::vector<Node*> order_;  // What Nodes() gave, or empty after an edit.
+  Node end_;                          // Closes the ring of nodes.
 };
 
 // The name under which a Graph and an OpTable know the operator of `node`.

@@ -47,7 +47,7 @@ TENON_PLUGIN(plugin, "openvino", TENON_VERSION) {
   // Otherwise OpenVINO's TBB opens libraries with RTLD_DEEPBIND, at which a sanitizer exits.
   setenv("TBB_ENABLE_SANITIZERS", "1", /*overwrite=*/0);
 #endif
-  plugin.SetProvider({.flags = TENON_PROVIDER_COMPUTES_SHAPES,
+  plugin.SetProvider({.flags = TENON_PROVIDER_COMPUTES_SHAPES | TENON_PROVIDER_LOST_IN_FORK,
                       .options = DeclareOptions(),
                       .list_devices = ListDevices,
                       .create = Create});

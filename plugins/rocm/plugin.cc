@@ -19,7 +19,8 @@ TENON_PLUGIN(plugin, "rocm", TENON_VERSION) {
   using namespace tenon;
   // HIP 5 calls its graphs a beta.
   plugin.SetProvider(
-      {.options = gpu::DeclareDeviceOptions(
+      {.flags = TENON_PROVIDER_LOST_IN_FORK,
+       .options = gpu::DeclareDeviceOptions(
            "enable_hip_graph", /*graphs_by_default=*/false,
            {"arena_extend_strategy", "do_copy_in_default_stream", "miopen_conv_exhaustive_search",
             "miopen_conv_use_max_workspace", "tunable_op_enable", "tunable_op_tuning_enable",

@@ -90,7 +90,7 @@ Result<std::unique_ptr<plugin::Provider>> Create(const plugin::OptionValues& val
 }  // namespace
 
 plugin::ProviderDefinition DefineProvider() {
-  return {.flags = TENON_PROVIDER_COMPUTES_SHAPES,
+  return {.flags = TENON_PROVIDER_COMPUTES_SHAPES | TENON_PROVIDER_LOST_IN_FORK,
           .options = Options::Declare(),
           .list_devices = ListDevices,
           .create = Create};

@@ -5,7 +5,9 @@ target_compile_definitions(core_test PRIVATE
   TEST_PLUGINS="$<TARGET_FILE_DIR:tenon_simulated>" CPU_PLUGIN="$<TARGET_FILE:tenon_cpu>")
 add_dependencies(core_test tenon_cpu tenon_simulated)
 
-add_executable(count_allocations count_allocations.cc)
-target_link_libraries(count_allocations PRIVATE tenon_cpp tenon_options)
-set_target_properties(count_allocations PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+foreach(program count_allocations fail_allocations)
+  add_executable(${program} ${program}.cc)
+  target_link_libraries(${program} PRIVATE tenon_cpp tenon_options)
+  target_compile_options(${program} PRIVATE -O0)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endforeach()

@@ -136,6 +136,7 @@ TEST(CpuBudget, FollowsTheTightestQuota) {
 TEST(Text, PrintableEscapesControlsOnly) {
   EXPECT_EQ(Printable("caf\xc3\xa9 \xc2\xa9"), "caf\xc3\xa9 \xc2\xa9");
   EXPECT_EQ(Printable("a\x1b[2J\n\xc2\x9b"), "a\\x1b[2J\\x0a\\xc2\\x9b");
+  EXPECT_EQ(Printable("\xff\xc3(\xe2\x80\xa8"), R"(\xff\xc3(\xe2\x80\xa8)");
 }
 
 TEST(ProviderList, ReadsNamesAndOptions) {

@@ -8,6 +8,8 @@ tenon_add_plugin(ops_sample DIRECTORY ${folder} SOURCES sample_operators.cc)
 target_compile_options(tenon_ops_sample PRIVATE -O0)
 tenon_add_plugin(ops_rival DIRECTORY ${folder}/rival SOURCES rival_operators.cc)
 target_compile_options(tenon_ops_rival PRIVATE -O0)
+tenon_add_plugin(first DIRECTORY ${folder}/first SOURCES first_plugin.cc)
+target_compile_options(tenon_first PRIVATE -O0)
 tenon_add_plugin(plain DIRECTORY ${folder} SOURCES plain_provider.c)
 
 # Under the name of each provider that ONNX Runtime has a call for.

@@ -23,10 +23,10 @@ def start(folder, program, *arguments, before=(), **variables):
     )
 
 
-def finish(process):
+def finish(process, seconds=120):
     """What it prints, and what it complains of. It must succeed."""
     try:
-        output, errors = process.communicate(timeout=120)
+        output, errors = process.communicate(timeout=seconds)
     finally:
         process.kill()
     assert process.returncode == 0, output + errors

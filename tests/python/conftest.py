@@ -112,6 +112,17 @@ def preferred_gpu(request, monkeypatch):
     return device
 
 
+@pytest.fixture(autouse=True)
+def collect_specimens(request, monkeypatch, preferred_gpu):
+    if (folder := os.environ.get("TENON_SPECIMENS")) and preferred_gpu is None:
+        from specimens import collecting
+
+        from tenon import InferenceSession
+
+        run = collecting(InferenceSession.run, folder, request.node.nodeid)
+        monkeypatch.setattr(InferenceSession, "run", run)
+
+
 @pytest.fixture
 def rng(request):
     """A generator whose seed is the test's name, so that a failure repeats on its own."""

@@ -189,7 +189,7 @@ X = ones(2, 1, 3, 3)
         ("RoiAlign", [X, ones(1, 5), ints(0)], {}, 'input "rois": expected shape [1, 4]'),
         ("RoiAlign", [X, ones(2, 4), ints(0)], {}, 'input "batch_indices"'),
         ("RoiAlign", [X, ones(1, 4), ints(0)], {"output_width": 0}, '"output_width"'),
-        ("RoiAlign", [X, ones(1, 4), ints(0)], {"sampling_ratio": 2**62}, "temporary memory"),
+        ("RoiAlign", [X, ones(1, 4), ints(0)], {"sampling_ratio": 2**62}, "expected at most 1024"),
         ("RoiAlign", [ones(1, 1, 0, 3), ones(1, 4), ints(0)], {}, "expected elements to pool"),
         ("MaxRoiPool", [X, 2 * ones(1, 5)], {"pooled_shape": [1, 1]}, "from 0 to 1, found 2"),
         ("MaxRoiPool", [X, ones(1, 5)], {"pooled_shape": [1]}, '"pooled_shape"'),

@@ -1,6 +1,6 @@
 // Standard operators that a custom kernel calls.
-#include <mutex>
 
+#include "base/mutex.h"
 #include "custom_ops/definition.h"
 #include "graph/schema.h"
 #include "host/operator_catalog.h"
@@ -10,7 +10,7 @@ struct OrtOp {
   int input_count;
   int output_count;
   tenon::core::Site site;
-  mutable std::mutex mutex;
+  mutable tenon::core::Mutex mutex;
   // By the inputs' types and ranks, which only a call shows.
   mutable std::map<std::vector<std::pair<tenon::ElementType, size_t>>,
                    std::unique_ptr<const tenon::core::Session>>

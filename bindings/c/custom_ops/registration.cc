@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "base/float_mode.h"
 #include "custom_ops/library.h"
 #include "host/loader.h"
 
@@ -25,6 +26,7 @@ Status OpenAndRegister(OrtSessionOptions& options, const char* path, void*& hand
     const Status status = core::CheckLibraryFile(path);
     if (!status.ok()) return {ErrorCode::kFailed, status.message()};  // ONNX Runtime's code.
   }
+  const core::FloatScope floats;  // As for a plugin.
   handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) return Fail(ErrorCode::kFailed, "cannot load it: {}", dlerror());
   if (void* const function = dlsym(handle, "RegisterCustomOps"))

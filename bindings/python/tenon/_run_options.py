@@ -54,7 +54,7 @@ class RunOptions:
 
     @property
     def terminate(self) -> bool:
-        """While it is true, runs with these options fail before their next step."""
+        """While it is true, runs with these options fail as soon as they can."""
         return self._terminate
 
     @terminate.setter

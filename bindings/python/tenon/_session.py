@@ -91,7 +91,7 @@ class InferenceSession:
 
         A tensor is an array, a sequence is a list, a map is a dict, and an empty optional is None.
         An input may also be nested lists, an OrtValue, or another library's tensor with DLPack.
-        Other threads go on meanwhile, and Ctrl-C stops it before its next step.
+        Other threads go on meanwhile, and Ctrl-C stops it.
         """
         options = None if run_options is None else _for_run(run_options)
         return self._session.run(output_names, input_feed, options, self._convert, False)

@@ -17,12 +17,6 @@ namespace {
 // Since this IR version, an initialiser that is also an input is only that input's default.
 constexpr int64_t kOverridableSinceIr = 4;
 
-// Of subgraphs and calls together. It also ends a function that calls itself.
-constexpr size_t kMaxDepth = 100;
-// A few nested functions can stand for more nodes than fit in memory.
-constexpr size_t kMaxNodesFromFunctions = size_t{1} << 18;
-
-using Opsets = std::map<std::string, int64_t>;
 using FunctionKey = std::tuple<std::string, std::string, std::string>;  // Domain, name, overload.
 
 // What all graphs of one model share.
@@ -31,12 +25,24 @@ struct Source {
   TensorReader& tensors;
   std::map<FunctionKey, const onnx::FunctionProto*> functions;
   bool is_definition = false;
+  std::shared_ptr<const Opsets> opsets = std::make_shared<Opsets>(info.opsets);
   size_t nodes_from_functions = 0;
+  size_t bytes_from_functions = 0;
+
+  Status CountExpansion(size_t nodes, size_t bytes) {
+    if ((nodes_from_functions += nodes) > kMaxNodesFromFunctions) {
+      return InvalidModel("the model's functions expand to more than {} nodes",
+                          kMaxNodesFromFunctions);
+    }
+    if ((bytes_from_functions += bytes) <= kMaxBytesFromFunctions) return {};
+    return InvalidModel("the model's functions expand to more than {} MiB",
+                        kMaxBytesFromFunctions >> 20);
+  }
 };
 
 // What a function's body, with its subgraphs, knows of one call. The model's graph has no caller.
 struct Scope {
-  Opsets opsets;
+  Opsets opsets;  // The function's own, which go before the model's.
   const Node* caller = nullptr;
   const onnx::FunctionProto* function = nullptr;
 };
@@ -46,6 +52,11 @@ std::optional<Shape> SizesOf(const DeclaredType& declared) {
   Shape sizes;
   for (const DeclaredDim& dim : *declared.shape) sizes.push_back(dim.size);
   return sizes;
+}
+
+Status CheckOpsetCount(size_t count) {
+  if (count <= kMaxOpsets) return {};
+  return InvalidModel("expected at most {} opset imports, found {}", kMaxOpsets, count);
 }
 
 std::string NameOf(const onnx::NodeProto& proto) {
@@ -62,14 +73,14 @@ class GraphImporter {
  public:
   GraphImporter(Source& source, const Scope& scope, size_t depth, GraphImporter* outer = nullptr)
       : source_(source), scope_(scope), depth_(depth), outer_(outer) {
-    graph_.opsets = source.info.opsets;
+    graph_.opsets = source.opsets;
   }
 
   // Makes `node` a call of `function`.
   static Status ImportCall(Source& source, const onnx::FunctionProto& function, Node& node,
                            size_t depth) {
-    Scope scope{ReadOpsets(function.opset_import()), &node, &function};
-    scope.opsets.insert(source.info.opsets.begin(), source.info.opsets.end());
+    const Scope scope{ReadOpsets(function.opset_import()), &node, &function};
+    TENON_CHECK(source.CountExpansion(0, function.ByteSizeLong()));
     TENON_TRY(Graph body, GraphImporter(source, scope, depth).ImportBody());
     std::erase(node.inputs, kNoValue);
     std::erase(node.outputs, kNoValue);
@@ -137,25 +148,32 @@ class GraphImporter {
   }
 
   Status CountGraph(size_t node_count, size_t depth) {
-    if (depth > kMaxDepth) {
+    if (depth > kMaxCallDepth) {
       return InvalidModel(
-          "subgraphs and calls nest more than {} deep; does a function call itself?", kMaxDepth);
+          "subgraphs and calls nest more than {} deep; does a function call itself?",
+          kMaxCallDepth);
     }
-    if (scope_.caller == nullptr) return {};
-    source_.nodes_from_functions += node_count;
-    if (source_.nodes_from_functions <= kMaxNodesFromFunctions) return {};
-    return InvalidModel("the model's functions expand to more than {} nodes",
-                        kMaxNodesFromFunctions);
+    return scope_.caller != nullptr ? source_.CountExpansion(node_count, 0) : Status();
   }
 
+  // Copies share their tensors.
   Status CountCopy(const Attribute& attribute, size_t depth) {
+    size_t bytes = attribute.name.size() + sizeof(float) * attribute.floats.size() +
+                   sizeof(int64_t) * attribute.ints.size() +
+                   sizeof(Value) * attribute.tensors.size();
+    for (const std::string& text : attribute.strings) bytes += sizeof text + text.size();
+    for (const DeclaredType& type : attribute.types) bytes += sizeof type + Describe(type).size();
     for (const Graph& graph : attribute.graphs) {
       TENON_CHECK(CountGraph(graph.nodes.size(), depth));
+      bytes += sizeof graph + sizeof(ValueId) * (graph.outputs.size() + graph.captures.size());
+      for (const ValueInfo& value : graph.values) bytes += sizeof value + value.name.size();
       for (const Node& node : graph.nodes) {
+        bytes += node.name.size() + node.domain.size() + node.op_type.size() +
+                 sizeof(ValueId) * (node.inputs.size() + node.outputs.size());
         for (const Attribute& inner : node.attributes) TENON_CHECK(CountCopy(inner, depth + 1));
       }
     }
-    return {};
+    return source_.CountExpansion(0, bytes);
   }
 
   Result<ValueId> Define(const std::string& name) {
@@ -206,8 +224,9 @@ class GraphImporter {
   }
 
   void SetWeight(ValueId value, Constant weight) {
-    info_.weight_count += weight.element_count();
-    info_.weight_bytes += static_cast<int64_t>(weight.byte_size());
+    // Many weights may name one range of a file, so the sums have no other bound.
+    info_.weight_count = std::min(info_.weight_count + weight.element_count(), kMaxElements);
+    info_.weight_bytes = std::min<int64_t>(info_.weight_bytes + weight.byte_size(), kMaxElements);
     graph_.SetConstant(value, std::make_shared<Constant>(std::move(weight)));
   }
 
@@ -332,8 +351,9 @@ class GraphImporter {
     TENON_CHECK(FindAll(proto.input(), node.inputs));
     TENON_CHECK(FindAll(proto.output(), node.outputs));
     TENON_CHECK(FillAttributes(proto, node));
-    if (const auto found = scope_.opsets.find(node.domain); found != scope_.opsets.end()) {
-      node.opset = found->second;
+    for (const Opsets* opsets : {source_.opsets.get(), &scope_.opsets}) {
+      if (const auto found = opsets->find(node.domain); found != opsets->end())
+        node.opset = found->second;
     }
     node.is_call = source_.is_definition && node.domain == kCallDomain;
     const auto function = source_.functions.find({node.domain, node.op_type, proto.overload()});
@@ -408,8 +428,10 @@ class GraphImporter {
 }  // namespace
 
 Result<Graph> ImportGraph(const onnx::ModelProto& model, TensorReader& tensors, ModelInfo& info) {
+  TENON_CHECK(CheckOpsetCount(model.opset_import_size()));
   Source source{info, tensors};
   for (const onnx::FunctionProto& function : model.functions()) {
+    TENON_CHECK(CheckOpsetCount(function.opset_import_size()));
     const std::string domain = CanonicalDomain(function.domain());
     if (!source.functions.try_emplace({domain, function.name(), function.overload()}, &function)
              .second) {
@@ -417,7 +439,7 @@ Result<Graph> ImportGraph(const onnx::ModelProto& model, TensorReader& tensors, 
                           Quoted(OperatorName(domain, function.name())));
     }
   }
-  return GraphImporter(source, {info.opsets}, /*depth=*/0).Import(model.graph());
+  return GraphImporter(source, {}, /*depth=*/0).Import(model.graph());
 }
 
 Status ImportDefinition(const onnx::FunctionProto& function, Node& node) {

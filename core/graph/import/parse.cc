@@ -5,11 +5,12 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include <algorithm>
-#include <limits>
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/limits.h"
 #include "graph/constant.h"
 
 namespace tenon::core {
@@ -19,9 +20,6 @@ namespace io = google::protobuf::io;
 using Wire = google::protobuf::internal::WireFormatLite;
 using namespace std::string_view_literals;
 
-constexpr uint64_t kMaxModelBytes = std::numeric_limits<int>::max();  // Protobuf's limit.
-// Each level is three messages, and protobuf parses a hundred.
-constexpr int kMaxGraphDepth = 30;
 constexpr int kReadBlockBytes = 16 << 10;
 
 struct Signature {
@@ -102,8 +100,23 @@ class SourceStream : public io::CopyingInputStream {
   Status failure_;
 };
 
-// The messages that lie on the way to a tensor.
-enum class Message : uint8_t { kModel, kGraph, kNode, kAttribute, kSparseTensor, kTensor };
+enum class Message : uint8_t {
+  kModel,
+  kFunction,
+  kGraph,
+  kNode,
+  kAttribute,
+  kSparseTensor,
+  kTensor,
+  kValueInfo,
+  kType,
+  kTensorType,
+  kContainerType,  // Of a sequence or an optional.
+  kMapType,
+  kShape,
+  kLeaf,    // It holds no message.
+  kUnread,  // Tenon has no use for it, so it is left out.
+};
 
 struct Nesting {
   Message parent;
@@ -111,21 +124,58 @@ struct Nesting {
   Message child;
 };
 
-constexpr Nesting kNestings[] = {
-    {Message::kModel, onnx::ModelProto::kGraphFieldNumber, Message::kGraph},
-    {Message::kGraph, onnx::GraphProto::kNodeFieldNumber, Message::kNode},
-    {Message::kGraph, onnx::GraphProto::kInitializerFieldNumber, Message::kTensor},
-    {Message::kGraph, onnx::GraphProto::kSparseInitializerFieldNumber, Message::kSparseTensor},
-    {Message::kNode, onnx::NodeProto::kAttributeFieldNumber, Message::kAttribute},
-    {Message::kAttribute, onnx::AttributeProto::kTFieldNumber, Message::kTensor},
-    {Message::kAttribute, onnx::AttributeProto::kTensorsFieldNumber, Message::kTensor},
-    {Message::kAttribute, onnx::AttributeProto::kGFieldNumber, Message::kGraph},
-    {Message::kAttribute, onnx::AttributeProto::kGraphsFieldNumber, Message::kGraph},
-    {Message::kAttribute, onnx::AttributeProto::kSparseTensorFieldNumber, Message::kSparseTensor},
-    {Message::kAttribute, onnx::AttributeProto::kSparseTensorsFieldNumber, Message::kSparseTensor},
-    {Message::kSparseTensor, onnx::SparseTensorProto::kValuesFieldNumber, Message::kTensor},
-    {Message::kSparseTensor, onnx::SparseTensorProto::kIndicesFieldNumber, Message::kTensor},
-};
+// Every message of ONNX's that lies within another.
+constexpr auto kNestings = [] {
+  using enum Message;
+  using namespace onnx;
+  return std::to_array<Nesting>({
+      {kNode, NodeProto::kAttributeFieldNumber, kAttribute},
+      {kNode, NodeProto::kMetadataPropsFieldNumber, kUnread},
+      {kNode, NodeProto::kDeviceConfigurationsFieldNumber, kUnread},
+      {kAttribute, AttributeProto::kTFieldNumber, kTensor},
+      {kAttribute, AttributeProto::kTensorsFieldNumber, kTensor},
+      {kAttribute, AttributeProto::kGFieldNumber, kGraph},
+      {kAttribute, AttributeProto::kGraphsFieldNumber, kGraph},
+      {kAttribute, AttributeProto::kSparseTensorFieldNumber, kSparseTensor},
+      {kAttribute, AttributeProto::kSparseTensorsFieldNumber, kSparseTensor},
+      {kAttribute, AttributeProto::kTpFieldNumber, kType},
+      {kAttribute, AttributeProto::kTypeProtosFieldNumber, kType},
+      {kGraph, GraphProto::kNodeFieldNumber, kNode},
+      {kGraph, GraphProto::kInitializerFieldNumber, kTensor},
+      {kGraph, GraphProto::kSparseInitializerFieldNumber, kSparseTensor},
+      {kGraph, GraphProto::kInputFieldNumber, kValueInfo},
+      {kGraph, GraphProto::kOutputFieldNumber, kValueInfo},
+      {kGraph, GraphProto::kValueInfoFieldNumber, kValueInfo},
+      {kGraph, GraphProto::kQuantizationAnnotationFieldNumber, kUnread},
+      {kGraph, GraphProto::kMetadataPropsFieldNumber, kUnread},
+      {kTensor, TensorProto::kExternalDataFieldNumber, kLeaf},
+      {kTensor, TensorProto::kMetadataPropsFieldNumber, kUnread},
+      {kSparseTensor, SparseTensorProto::kValuesFieldNumber, kTensor},
+      {kSparseTensor, SparseTensorProto::kIndicesFieldNumber, kTensor},
+      {kValueInfo, ValueInfoProto::kTypeFieldNumber, kType},
+      {kValueInfo, ValueInfoProto::kMetadataPropsFieldNumber, kUnread},
+      {kType, TypeProto::kTensorTypeFieldNumber, kTensorType},
+      {kType, TypeProto::kSparseTensorTypeFieldNumber, kTensorType},
+      {kType, TypeProto::kSequenceTypeFieldNumber, kContainerType},
+      {kType, TypeProto::kOptionalTypeFieldNumber, kContainerType},
+      {kType, TypeProto::kMapTypeFieldNumber, kMapType},
+      {kTensorType, TypeProto::Tensor::kShapeFieldNumber, kShape},
+      {kContainerType, TypeProto::Sequence::kElemTypeFieldNumber, kType},
+      {kMapType, TypeProto::Map::kValueTypeFieldNumber, kType},
+      {kShape, TensorShapeProto::kDimFieldNumber, kLeaf},
+      {kFunction, FunctionProto::kNodeFieldNumber, kNode},
+      {kFunction, FunctionProto::kAttributeProtoFieldNumber, kAttribute},
+      {kFunction, FunctionProto::kOpsetImportFieldNumber, kLeaf},
+      {kFunction, FunctionProto::kValueInfoFieldNumber, kUnread},
+      {kFunction, FunctionProto::kMetadataPropsFieldNumber, kUnread},
+      {kModel, ModelProto::kGraphFieldNumber, kGraph},
+      {kModel, ModelProto::kFunctionsFieldNumber, kFunction},
+      {kModel, ModelProto::kOpsetImportFieldNumber, kLeaf},
+      {kModel, ModelProto::kMetadataPropsFieldNumber, kLeaf},
+      {kModel, ModelProto::kTrainingInfoFieldNumber, kUnread},
+      {kModel, ModelProto::kConfigurationFieldNumber, kUnread},
+  });
+}();
 
 std::optional<Message> ChildOf(Message parent, int field) {
   for (const Nesting& nesting : kNestings) {
@@ -152,16 +202,23 @@ void AppendField(std::string& out, int field, const std::string& payload) {
   out += payload;
 }
 
-// Copies a serialised model, without the elements of its large tensors.
+// Copies a serialised model, without the elements of its large tensors, and holds it to the limits
+// before protobuf has spent memory or stack on it.
 class Slimmer {
  public:
-  Slimmer(const ByteSource& source, io::CodedInputStream& in) : source_(source), in_(in) {}
+  // `charge` grows by an estimate of what the copy will take once it is parsed.
+  Slimmer(const ByteSource& source, io::CodedInputStream& in, Charge& charge)
+      : source_(source), in_(in), charge_(charge) {}
 
-  // For the message that ends at `end`, within `depth` graphs.
-  Status Copy(Message message, uint64_t end, int depth, std::string& out) {
-    if (message == Message::kGraph && ++depth > kMaxGraphDepth) {
-      return InvalidModel("expected graphs nested at most {} deep, found more", kMaxGraphDepth);
-    }
+  // How many graphs and types a message lies within.
+  struct Depth {
+    size_t graphs = 0;
+    size_t types = 0;
+  };
+
+  // For the message that ends at `end`.
+  Status Copy(Message message, uint64_t end, Depth depth, std::string& out) {
+    TENON_CHECK(Count(message, depth));
     std::optional<Range> held_back;
     bool has_elements = false;
     while (position() < end) {
@@ -182,14 +239,20 @@ class Slimmer {
       }
       TENON_TRY(const Range range, ReadRange(message, field, end));
       std::string payload;
-      if (const std::optional<Message> child = ChildOf(message, field)) {
+      const std::optional<Message> child = ChildOf(message, field);
+      if (child == Message::kUnread) {
+        if (!in_.Skip(range.size())) return Damaged();
+        continue;
+      }
+      if (child) {
         TENON_CHECK(Copy(*child, range.end, depth, payload));
       } else if (is_first_elements && range.size() > static_cast<int>(kSmallConstantBytes)) {
         if (!in_.Skip(range.size())) return Damaged();
         held_back = range;
         continue;
-      } else if (!in_.ReadString(&payload, range.size())) {
-        return Damaged();
+      } else {
+        TENON_CHECK(charge_.Add(sizeof payload + range.size()));
+        if (!in_.ReadString(&payload, range.size())) return Damaged();
       }
       AppendField(out, field, payload);
     }
@@ -212,6 +275,24 @@ class Slimmer {
   };
 
   uint64_t position() const { return in_.CurrentPosition(); }
+
+  Status Count(Message message, Depth& depth) {
+    if (message == Message::kGraph && ++depth.graphs > kMaxGraphDepth) {
+      return InvalidModel("expected graphs nested at most {} deep, found more", kMaxGraphDepth);
+    }
+    if (message == Message::kType && ++depth.types > kMaxTypeDepth) {
+      return InvalidModel("expected types nested at most {} deep, found more", kMaxTypeDepth);
+    }
+    if (message == Message::kNode && ++node_count_ > kMaxNodes) {
+      return InvalidModel("expected at most {} nodes, found more", kMaxNodes);
+    }
+    if (++message_count_ > kMaxMessages) {
+      return InvalidModel(
+          "expected at most {} attributes, tensors, dimensions and the like, found more",
+          kMaxMessages);
+    }
+    return charge_.Add(sizeof(onnx::AttributeProto));
+  }
 
   Result<Range> ReadRange(Message message, int field, uint64_t end) {
     uint64_t length = 0;
@@ -252,6 +333,9 @@ class Slimmer {
 
   const ByteSource& source_;
   io::CodedInputStream& in_;
+  Charge& charge_;
+  size_t node_count_ = 0;
+  size_t message_count_ = 0;
   bool onnx_like_ = false;  // It starts with an IR version, as every writer's models do.
 };
 
@@ -264,10 +348,15 @@ Status Parse(const ByteSource& source, onnx::ModelProto& model) {
   io::CopyingInputStreamAdaptor buffered(&stream, kReadBlockBytes);
   io::CodedInputStream in(&buffered);
   std::string slim;
-  Status copied = Slimmer(source, in).Copy(Message::kModel, source.size(), 0, slim);
+  Charge charge(Budget::Current());
+  Status copied = Slimmer(source, in, charge).Copy(Message::kModel, source.size(), {}, slim);
   TENON_CHECK(stream.TakeFailure());
   TENON_CHECK(std::move(copied));
-  if (!model.ParseFromString(slim)) return Damaged();
+  io::CodedInputStream slim_in(reinterpret_cast<const uint8_t*>(slim.data()),
+                               static_cast<int>(slim.size()));
+  // A graph is three messages deep, and a type two.
+  slim_in.SetRecursionLimit(3 * kMaxGraphDepth + 2 * kMaxTypeDepth + 8);
+  if (!model.ParseFromCodedStream(&slim_in)) return Damaged();
   if (!model.has_graph()) return NotAModel("no graph: it is data of another kind, or cut short");
   if (model.ir_version() <= 0) return NotAModel("data with no IR version");
   // Opsets came with IR 3. They follow the graph, so a cut may take just them.

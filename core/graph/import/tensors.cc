@@ -18,8 +18,6 @@ static_assert(std::endian::native == std::endian::little, "ONNX stores tensors l
 
 // Some models have a file for each tensor. Those beyond this many are read at once and closed.
 constexpr size_t kMaxOpenFiles = 128;
-// For all of a model's sparse tensors together, since a few bytes can declare one of any size.
-constexpr size_t kMaxDenseBytes = size_t{1} << 31;
 
 ElementType TypeOf(const onnx::TensorProto& proto) {
   return static_cast<ElementType>(proto.data_type());
@@ -31,9 +29,6 @@ Shape ShapeOf(const Proto& proto) {
 }
 
 Result<size_t> ByteSizeInModel(ElementType type, Dims shape) {
-  if (shape.size() > kMaxRank) {
-    return InvalidModel("expected a rank of at most {}, found {}", kMaxRank, shape.size());
-  }
   Result<size_t> size = CheckedByteSize(type, shape);
   if (!size.ok()) return Status(ErrorCode::kInvalidModel, size.status().message());
   return size;

@@ -434,7 +434,10 @@ enum {
   /* It works out the values with TENON_VALUE_FROM_SHAPES itself, from nodes that export_onnx adds,
    * so a vendor's compiler sees how they follow from shapes. They do not split its partitions, and
    * are not among a graph's inputs: the tensors whose shapes they need are. */
-  TENON_PROVIDER_COMPUTES_SHAPES = 2
+  TENON_PROVIDER_COMPUTES_SHAPES = 2,
+  /* Its runtime has threads or a driver, which a forked child lacks. In a child of a process that
+   * has created this provider, the host fails instead of calling it, and releases nothing. */
+  TENON_PROVIDER_LOST_IN_FORK = 4
 };
 
 /* An operator that a provider's select may take. For people to read: select has the last word. */
@@ -525,9 +528,9 @@ typedef struct TenonHost {
   void (*log)(TenonSeverity severity, const char* source, const char* message);
 
   size_t (*thread_count)(const TenonThreadPool* pool);
-  /* Calls `body` once for each index below `count`, and returns when all calls have. No two calls
-   * with the same `worker` overlap, and `worker` is below thread_count. Each worker starts on its
-   * own contiguous share of the indices. May nest. After an error, indices may be skipped. */
+  /* Calls `body` once for each index below `count`, and waits. Calls with one `worker`, which is
+   * below thread_count, do not overlap. Each worker starts on its own contiguous share. May nest.
+   * It skips indices, and fails, once a call has failed or the caller has terminated the run. */
   TenonError* (*parallel_for)(TenonThreadPool* pool, size_t count,
                               TenonError* (*body)(void* state, size_t index, size_t worker),
                               void* state);
@@ -559,8 +562,10 @@ typedef struct TenonHost {
   TenonError* (*add_step)(TenonBuilder* builder, const TenonStep* step);
 
   /* During prepare. Calls about an output that is TENON_NO_VALUE are ignored. */
-  void (*set_output_shape)(const TenonPrepareContext* context, size_t output, const int64_t* dims,
-                           size_t rank);
+  /* Gives 0 if no tensor can have that shape, or it exceeds the session's memory limit. Prepare has
+   * then failed, whatever it returns, and should compute nothing more from those sizes. */
+  int32_t (*set_output_shape)(const TenonPrepareContext* context, size_t output,
+                              const int64_t* dims, size_t rank);
   /* `offset` counts bytes. */
   void (*place_output)(const TenonPrepareContext* context, size_t output, TenonPlacement placement,
                        size_t input, size_t offset);

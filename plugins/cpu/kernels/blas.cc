@@ -1,6 +1,7 @@
 #include "cpu/kernels/blas.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <tenon/plugin/host.h>
 
 #include <algorithm>
@@ -14,6 +15,8 @@ namespace {
 constexpr int kRowMajor = 101;
 constexpr int kAsItIs = 111;
 constexpr int kTransposed = 112;
+
+constinit std::mutex turn;  // The serial build is for one thread at a time.
 
 // By its path, because the system may give the plain name to a build that starts threads.
 // A self-contained wheel brings its own.
@@ -40,8 +43,14 @@ Blas::Blas() {
 }
 
 const Blas* Blas::Get() {
-  static const Blas blas;
-  return blas.dgemm_ != nullptr ? &blas : nullptr;
+  // Unlike the guard of a static, call_once starts anew in a child that was forked meanwhile.
+  static std::once_flag once;
+  static const Blas* blas = nullptr;
+  std::call_once(once, [] {
+    pthread_atfork([] { turn.lock(); }, [] { turn.unlock(); }, [] { turn.unlock(); });
+    blas = new Blas;
+  });
+  return blas->dgemm_ != nullptr ? blas : nullptr;
 }
 
 bool Blas::Accepts(const kit::MatrixSizes& sizes) {
@@ -51,7 +60,6 @@ bool Blas::Accepts(const kit::MatrixSizes& sizes) {
 
 void Blas::Multiply(const kit::MatrixSizes& sizes, const double* a, const double* b,
                     double* c) const {
-  static std::mutex turn;
   const std::lock_guard lock(turn);
   const auto m = static_cast<int>(sizes.rows);
   const auto n = static_cast<int>(sizes.columns);

@@ -32,7 +32,7 @@ Status ForRegions(const RunContext& run, F pool) {
   const int64_t parts = CeilDiv(channels, kChannels);
   return run.pool().For(run.output(0).dim(0) * parts, [&](int64_t index, int64_t worker) {
     const int64_t first = index % parts * kChannels;
-    pool(index / parts, first, std::min(first + kChannels, channels), worker);
+    return pool(index / parts, first, std::min(first + kChannels, channels), worker);
   });
 }
 
@@ -164,16 +164,17 @@ struct RoiAlign {
       const std::span<BinAxis> columns(memory[1].bins.In(run, worker), bins[1]);
       PlaceBins(roi[1], roi[3], x.dim(2), rows, memory[0].taps.In(run, worker));
       PlaceBins(roi[0], roi[2], x.dim(3), columns, memory[1].taps.In(run, worker));
-      T* y = run.output(0).data<T>() + (region * x.dim(1) + first) * bins[0] * bins[1];
-      for (int64_t c = first; c < end; ++c) {
-        const T* plane = x.data<T>() + (images[region] * x.dim(1) + c) * x.dim(2) * x.dim(3);
-        for (const BinAxis& row : rows) {
-          for (const BinAxis& column : columns) {
-            *y++ = static_cast<T>(mode == Mode::kMax ? Largest(plane, x.dim(3), row, column)
-                                                     : Average(plane, x.dim(3), row, column));
-          }
+      // A loop of the pool's, so that a run can be terminated however fine the sampling is.
+      return run.pool().For(bins[0] * bins[1], [&](int64_t bin, int64_t) {
+        const BinAxis& row = rows[bin / bins[1]];
+        const BinAxis& column = columns[bin % bins[1]];
+        for (int64_t c = first; c < end; ++c) {
+          const T* plane = x.data<T>() + (images[region] * x.dim(1) + c) * x.dim(2) * x.dim(3);
+          run.output(0).data<T>()[(region * x.dim(1) + c) * bins[0] * bins[1] + bin] =
+              static_cast<T>(mode == Mode::kMax ? Largest(plane, x.dim(3), row, column)
+                                                : Average(plane, x.dim(3), row, column));
         }
-      }
+      });
     });
   }
 };
@@ -194,6 +195,10 @@ Status LowerRoiAlign(Lowering& op) {
   TENON_TRY(align.bins[0], IntAtLeast(attributes, "output_height", 1));
   TENON_TRY(align.bins[1], IntAtLeast(attributes, "output_width", 1));
   TENON_TRY(align.sampling_ratio, IntAtLeast(attributes, "sampling_ratio", 0));
+  if (constexpr int64_t kMost = 1024; align.sampling_ratio > kMost) {
+    return NotImplemented("attribute \"sampling_ratio\": expected at most {}, found {}", kMost,
+                          align.sampling_ratio);
+  }
   TENON_TRY(align.spatial_scale, attributes.Float("spatial_scale", 1));
   return op.Emit(std::move(align));
 }

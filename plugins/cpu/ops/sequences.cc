@@ -77,55 +77,71 @@ Result<Task> PrepareLength(PrepareContext& context) {
       [](RunContext& run) { *run.output(0).data<int64_t>() = std::ssize(MembersOf(run.input(0))); };
 }
 
-// The sizes of the parts of an axis of `size`.
-Result<Shape> PartSizes(Tensor split, int64_t size) {
-  TENON_TRY(Shape sizes, kit::ReadInts(split, "split"));
+// The sizes of the parts of an axis: those that are listed, or else `each` but for the last.
+struct Parts {
+  Shape listed;
+  int64_t each = 0;
+  int64_t count = 0;
+};
+
+Result<Parts> PartsOf(Tensor split, int64_t size) {
+  TENON_TRY(const Shape sizes, kit::ReadInts(split, "split"));
   if (split && split.rank() == 1) {
     int64_t left = size;
     for (const int64_t part : sizes) left = part < 0 || part > left ? -1 : left - part;
-    if (left == 0) return sizes;
+    if (left == 0) return Parts{.listed = sizes, .count = std::ssize(sizes)};
     return InvalidArgument("input \"split\": expected sizes that add up to {}, found {}", size,
                            sizes);
   }
   const int64_t part = split ? sizes[0] : 1;
   if (part < 1) return InvalidArgument("input \"split\": expected 1 or more, found {}", part);
-  sizes.assign(size / part, part);
-  if (size % part != 0) sizes.push_back(size % part);
-  return sizes;
+  return Parts{.each = part, .count = size / part + (size % part != 0 ? 1 : 0)};
+}
+
+template <class T>
+Result<T*> TemporaryArray(RunContext& run, int64_t count) {
+  TENON_TRY(void* const memory, run.AllocateTemporary(count * sizeof(T)));
+  return static_cast<T*>(memory);
 }
 
 Status RunSplit(RunContext& run, int64_t given_axis, bool keep_axis) {
   const Tensor input = run.input(0);
   TENON_TRY(const int64_t axis, kit::NormalizeAxis(given_axis, input.rank()));
   const auto [outer, size, inner] = kit::SplitAtAxis(input.shape(), axis);
-  TENON_TRY(const Shape sizes, PartSizes(run.input(1), size));
+  TENON_TRY(const Parts parts, PartsOf(run.input(1), size));
 
   // The host copies each part, so a part that is one stretch of the input needs no copy here.
   const bool regroup = outer > 1 && input.element_count() > 0;
-  const void* parts = input.data();
+  const void* elements = input.data();
   void* regrouped = nullptr;
   if (regroup) {
-    TENON_TRY(parts = regrouped, run.AllocateTemporary(input.byte_size()));
+    TENON_TRY(elements = regrouped, run.AllocateTemporary(input.byte_size()));
   }
+  // An empty input may have any number of parts, so these must count against the memory limit.
+  const int64_t rank = input.rank() - (keep_axis ? 0 : 1);
+  TENON_TRY(auto* const tensors, TemporaryArray<TenonValue>(run, parts.count));
+  TENON_TRY(auto* const members, TemporaryArray<const TenonValue*>(run, parts.count));
+  TENON_TRY(auto* const dims, TemporaryArray<int64_t>(run, parts.count * rank));
+  Shape shape = ToShape(input.shape());
+  if (!keep_axis) shape.erase(shape.begin() + axis);
   const auto bits = static_cast<int64_t>(BitsOf(input.type()));
-  std::vector<Shape> shapes(sizes.size(), ToShape(input.shape()));
-  std::vector<TenonValue> tensors(sizes.size());
-  std::vector<const TenonValue*> members(sizes.size());
-  int64_t start = 0;
-  for (size_t i = 0; i < sizes.size(); start += sizes[i++]) {
+  for (int64_t i = 0, start = 0; i < parts.count; ++i) {
+    const int64_t part = parts.each > 0 ? std::min(parts.each, size - start) : parts.listed[i];
     const int64_t offset = outer * start * inner;
-    const int64_t length = sizes[i] * inner;
+    const int64_t length = part * inner;
     for (int64_t row = 0; regroup && row < outer; ++row) {
       CopyElements(bits, input.data(), (row * size + start) * inner, 1, regrouped,
                    offset + row * length, 1, length);
     }
-    shapes[i][axis] = sizes[i];
-    if (!keep_axis) shapes[i].erase(shapes[i].begin() + axis);
-    tensors[i] = plugin::DescribeTensor(
-        input.type(), shapes[i], static_cast<const char*>(parts) + ByteSize(input.type(), offset));
+    if (keep_axis) shape[axis] = part;
+    std::ranges::copy(shape, dims + i * rank);
+    tensors[i] =
+        plugin::DescribeTensor(input.type(), Dims(dims + i * rank, rank),
+                               static_cast<const char*>(elements) + ByteSize(input.type(), offset));
     members[i] = &tensors[i];
+    start += part;
   }
-  return SetSequence(run, members);
+  return SetSequence(run, Members(members, parts.count));
 }
 
 Status LowerSplit(Lowering& op) {

@@ -30,7 +30,8 @@ class PlaneWindows {
   // the window of output `position` has in the input.
   template <class F>
   void ForEachCell(int64_t position, F visit) const {
-    Walk(0, position, output_size_, 0, 0, visit);
+    // An empty plane may be vast along its other axes.
+    if (input_size_ > 0 && kernel_size_ > 0) Walk(0, position, output_size_, 0, 0, visit);
   }
 
   int64_t CellsWithPads(int64_t position) const {

@@ -155,8 +155,13 @@ void AddCompileFunctions(TenonHost& host) {
 
 void AddPrepareFunctions(TenonHost& host) {
   host.set_output_shape = [](const TenonPrepareContext* context, size_t output, const int64_t* dims,
-                             size_t rank) {
-    Preparation::Of(context).host.SetOutputShape(output, {dims, rank});
+                             size_t rank) -> int32_t {
+    try {
+      Preparation::Of(context).host.SetOutputShape(output, {dims, rank});
+      return 1;
+    } catch (const std::exception&) {
+      return 0;
+    }
   };
   host.place_output = [](const TenonPrepareContext* context, size_t output,
                          TenonPlacement placement, size_t input, size_t offset) {

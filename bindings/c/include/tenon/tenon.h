@@ -308,7 +308,7 @@ typedef struct TenonApi {
   void (*ReleasePluginFileList)(TenonPluginFileList* list);
   void (*ReleasePluginReport)(TenonPluginReport* report);
 
-  /* A run with these options calls `check` between steps, on its caller's thread and at most ten
+  /* A run with these options calls `check` now and then, on its caller's thread and at most ten
    * times a second. If that returns nonzero, the run fails as if it were terminated. NULL is none.
    */
   OrtStatus* (*RunOptionsSetInterruptCheck)(OrtRunOptions* options, int (*check)(void* state),

@@ -144,9 +144,10 @@ class PrepareContext {
   // Valid until prepare returns, so a task must not capture it or its shape().
   Tensor input(size_t i) const { return Tensor(i < input_count() ? raw_->inputs[i] : nullptr); }
 
-  // The host refuses a shape that is negative or too large, once prepare has returned.
+  // If the shape is negative or too large, an exception ends prepare here, and the host tells why.
+  // So call it before you multiply the sizes, or make a table from them.
   void SetOutputShape(size_t output, Dims shape) {
-    detail::host->set_output_shape(raw_, output, shape.data(), shape.size());
+    if (!detail::host->set_output_shape(raw_, output, shape.data(), shape.size())) Abandon();
   }
 
   // See TenonPlacement for these three.
@@ -164,6 +165,8 @@ class PrepareContext {
   size_t scratch_size() const { return scratch_size_; }
 
  private:
+  [[noreturn, gnu::cold, gnu::noinline]] static void Abandon() { throw std::exception(); }
+
   const TenonPrepareContext* raw_;
   size_t scratch_size_ = 0;
 };

@@ -87,7 +87,7 @@ class RunOptions : public detail::Handle<OrtRunOptions> {
  public:
   RunOptions() : Handle(detail::Make<OrtRunOptions>(OrtTable().CreateRunOptions)) {}
 
-  // While it is set, runs with these options fail before their next step. Any thread may call.
+  // While it is set, runs with these options fail as soon as they can. Any thread may call.
   void SetTerminate(bool terminate) {
     ThrowOnError(terminate ? OrtTable().RunOptionsSetTerminate(get())
                            : OrtTable().RunOptionsUnsetTerminate(get()));
