@@ -66,7 +66,7 @@ Probe ProbeFile(const PluginFile& file, bool given, double timeout) {
     if (given) OrtTable().ReleaseStatus(TenonTable().RegisterPluginFile(file.path.c_str()));
     SendReport(ReportPlugin(file.path), send);
   };
-  Probe probe{{.name = file.name, .kind = file.kind, .path = file.path}};
+  Probe probe{PluginReport{.name = file.name, .kind = file.kind, .path = file.path}};
   std::string stage = "reading it";
   const auto receive = [&](const Message& message) {
     if (message[0] == "stage") stage = message[1];

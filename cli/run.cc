@@ -1,6 +1,7 @@
 // tenon run
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "commands.h"
 #include "error.h"
@@ -38,10 +39,6 @@ std::vector<std::string> NamesIn(const std::string& list, const std::string& mod
   const ModelInfo model = InspectModel(model_path);
   return std::ranges::count(model.outputs, list, &ArgumentInfo::name) > 0 ? std::vector{list}
                                                                           : names;
-}
-
-void AddIfNew(std::vector<std::string>& names, const std::string& name) {
-  if (std::ranges::count(names, name) == 0) names.push_back(name);
 }
 
 bool IsOrdered(const Array& array) {
@@ -213,14 +210,17 @@ std::string RunOnce(const RunFlags& flags, bool json) {
   Inputs inputs(flags.inputs);
   if (flags.save) CheckSavePath(*flags.save, 1);
   std::vector<std::string> names;
+  auto add_if_new = [&names, known = std::set<std::string>()](const std::string& name) mutable {
+    if (known.insert(name).second) names.push_back(name);
+  };
   for (const std::string& list : flags.outputs) {
-    for (const std::string& name : NamesIn(list, flags.model.path)) AddIfNew(names, name);
+    for (const std::string& name : NamesIn(list, flags.model.path)) add_if_new(name);
   }
   SessionOptions options;
   for (const std::string& name : names) options.AddOutput(name);
   const Session session = OpenSession(flags.model, std::move(options));
   if (names.empty()) {
-    for (const ArgumentInfo& output : session.info().outputs) AddIfNew(names, output.name);
+    for (const ArgumentInfo& output : session.info().outputs) add_if_new(output.name);
   }
   if (flags.save) CheckSavePath(*flags.save, names.size());
   inputs.Gather(session.info());

@@ -1,6 +1,6 @@
 """Guards the two binary interfaces: the plugins' and the programs'.
 
-Each is a list of facts, as the compiler reads them from its header. A fact that has been recorded in
+Each is a list of facts, as the compiler reads them from its header. A fact that is recorded in
 tests/abi must hold for ever. `python -m scripts.abi` records the new ones, and removes none.
 """
 
@@ -64,13 +64,13 @@ def _enumerator_facts(enumeration: Declaration) -> Iterator[str]:
     for enumerator in _inner(enumeration, "EnumConstantDecl"):
         stated = _constant_in(enumerator)
         value = value + 1 if stated is None else stated
-        if OURS.match(enumeration.get("name", enumerator["name"])):
+        if OURS.match(enumeration.get("name") or enumerator["name"]):
             yield f"{enumerator['name']} = {value}"
 
 
 def facts_of(header: Path) -> list[str]:
     """Types are spelt with their typedefs, each of which is a fact too."""
-    facts = []
+    facts: list[str] = []
     tree = json.loads(_compile(header, "-fsyntax-only", "-Xclang", "-ast-dump=json"))
     for declaration in tree["inner"]:
         kind, name = declaration["kind"], declaration.get("name", "")

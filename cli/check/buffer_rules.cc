@@ -57,7 +57,7 @@ class Padded {
   Value& tensor() { return tensor_; }
   NamedArray Content() const {
     const std::string bytes = Download(buffer_).bytes.substr(start_, size());
-    return {name(), {model_->array.type, model_->array.shape, bytes}};
+    return {name(), Array{model_->array.type, model_->array.shape, bytes}};
   }
 
   void ExpectUnchanged() const {

@@ -130,7 +130,7 @@ void RunRules(std::span<const Rule* const> rules, int64_t per_operator, const Wo
     for (size_t i = 0, count = count_for(rule->reach); i < count; ++i) {
       // Evenly spread over the operators.
       const Finding* sample = samples[(2 * i + 1) * samples.size() / (2 * count)];
-      report.rules.push_back({sample->source, rule->name});
+      report.rules.push_back({sample->source, rule->name, Verdict()});
       jobs.push_back({report.rules.back().Name(), [&report, rule, sample] {
                         return JudgeRule(report.subject, *rule, *sample);
                       }});

@@ -15,6 +15,8 @@ inline constexpr size_t kMaxMessages = size_t{1} << 24;
 inline constexpr size_t kMaxNodes = size_t{1} << 20;
 // That a model or a function imports.
 inline constexpr size_t kMaxOpsets = 1024;
+// Of one node. Each graph in a list counts as one.
+inline constexpr size_t kMaxAttributes = 1024;
 
 inline constexpr size_t kMaxGraphDepth = 30;
 // A sequence of tensors is two deep.

@@ -17,7 +17,8 @@ Result<Model> Import(const ModelSource& source) {
   TENON_TRY(const std::shared_ptr<const ByteSource> bytes, Open(source));
   onnx::ModelProto proto;
   TENON_CHECK(ParseModel(*bytes, proto));
-  Model model{.info = ReadModelHeader(proto)};
+  Model model;
+  model.info = ReadModelHeader(proto);
   TensorReader tensors(source, bytes);
   TENON_TRY(model.graph, ImportGraph(proto, tensors, model.info));
   TENON_CHECK(tensors.CheckAllAreUsed());

@@ -34,13 +34,14 @@ std::optional<Candidate> CandidateAt(const fs::path& path) {
   std::string name = path.stem().string();
   if (path.extension() != ".so" || !name.starts_with(kPrefix)) return std::nullopt;
   name.erase(0, kPrefix.size());
-  if (!name.starts_with(kOperators)) return Candidate{{name, PluginKind::kProvider, path}};
-  return Candidate{{name.substr(kOperators.size()), PluginKind::kOperators, path}};
+  if (!name.starts_with(kOperators))
+    return Candidate{PluginFile{name, PluginKind::kProvider, path}};
+  return Candidate{PluginFile{name.substr(kOperators.size()), PluginKind::kOperators, path}};
 }
 
 Candidate CandidateOf(const TenonPlugin* plugin, const std::string& path) {
   const auto kind = plugin->provider != nullptr ? PluginKind::kProvider : PluginKind::kOperators;
-  return {{CanonicalProviderName(plugin->name), kind, path}, plugin};
+  return {PluginFile{CanonicalProviderName(plugin->name), kind, path}, plugin};
 }
 
 bool AreRivals(const PluginFile& a, const PluginFile& b) {
@@ -311,7 +312,7 @@ PluginReport ReportPlugin(const std::string& path) {
     return LoadPlugin(absolute);
   }();
   if (plugin.ok()) return Report(CandidateOf(*plugin, absolute));
-  const Candidate unnamed{{.name = fs::path(path).filename(), .path = absolute}};
+  const Candidate unnamed{PluginFile{.name = fs::path(path).filename(), .path = absolute}};
   return Unavailable(CandidateAt(absolute).value_or(unnamed), plugin.status().message());
 }
 

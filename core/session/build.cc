@@ -88,6 +88,27 @@ void CompleteOutputs(Model& model) {
   }
 }
 
+// Steps and explanations repeat the names of their operands.
+Status ChargeFor(const Graph& graph, Charge& charge) {
+  constexpr size_t kBytesOfANode = 2048;
+  constexpr size_t kBytesOfAnOperand = 256;
+  constexpr size_t kCopiesOfAName = 4;
+  for (const Node& node : graph.nodes) {
+    size_t bytes = kBytesOfANode + kCopiesOfAName * node.name.size();
+    for (const std::vector<ValueId>* operands : {&node.inputs, &node.captures, &node.outputs}) {
+      for (const ValueId id : *operands) {
+        bytes += kBytesOfAnOperand +
+                 (id != kNoValue ? kCopiesOfAName * graph.values[id].name.size() : 0);
+      }
+    }
+    TENON_CHECK(charge.Add(bytes));
+    for (const Attribute& attribute : node.attributes) {
+      for (const Graph& body : attribute.graphs) TENON_CHECK(ChargeFor(body, charge));
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Built> Build(Model& model, const ProviderChoice& providers, const SessionOptions& options,
@@ -110,6 +131,8 @@ Result<Built> Build(Model& model, const ProviderChoice& providers, const Session
   }
   TENON_CHECK(AddOutputs(model.graph, options.extra_outputs, resolve, model.info.outputs));
   TENON_CHECK(Resolve(model.graph, resolve));
+  Charge structure(Budget::Current());
+  TENON_CHECK(ChargeFor(model.graph, structure).In("the graph"));
   CompleteOutputs(model);
   if (options.simplified_model) {
     TENON_CHECK(SaveModel(model, *options.simplified_model).In("saving the optimised model"));
@@ -124,7 +147,7 @@ Result<Built> Build(Model& model, const ProviderChoice& providers, const Session
   TENON_TRY(Program program, Compile(*placement, providers.offered, execution, cache));
   Explanation explanation = Explain(*placement, program, operators, removed);
   CheckExclusions(providers.offered, explanation.nodes);
-  return Built{std::move(program), std::move(explanation)};
+  return Built{std::move(program), std::move(explanation), std::move(structure)};
 }
 
 Model ModelOfNode(Node node, std::span<const Value> inputs,

@@ -10,6 +10,7 @@ namespace tenon::core {
 struct Built {
   Program program;
   Explanation explanation;
+  Charge structure;  // An estimate for those two, without their tensors.
 };
 
 // Takes the model's graph, and brings its description in line with the options. Their execution

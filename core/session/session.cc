@@ -64,7 +64,8 @@ struct Session::State {
   State(ModelInfo model_info, Built built, const Execution& execution)
       : info(std::move(model_info)),
         executable(std::move(built.program), execution),
-        explanation(std::move(built.explanation)) {
+        explanation(std::move(built.explanation)),
+        structure(std::move(built.structure)) {
     for (const auto& provider : program.providers) providers.push_back(provider->name());
   }
 
@@ -233,6 +234,7 @@ struct Session::State {
   const Executable executable;
   const Program& program = executable.program;
   const Explanation explanation;
+  const Charge structure;
   std::vector<Value> defaults;  // For each input.
   std::vector<std::string> providers;
 

@@ -29,7 +29,7 @@ class BoxReader {
       // Types below a byte only come here to be transposed, and so with no offset.
       context_.SetView(output, 0, ByteSize(type, from.offset));
     } else {
-      copies_.push_back({0, output, ToShape(box), std::move(from), {StridesOf(box)}});
+      copies_.push_back({0, output, ToShape(box), std::move(from), Placement{StridesOf(box)}});
     }
   }
 
@@ -278,7 +278,7 @@ Status LowerConcat(Lowering& op, PlanCopies plan) {
       if (ElementCount(dims) == 0) continue;
       const bool may_be_inside = IsStretch(dims, to.strides) && type != ElementType::kString;
       if (may_be_inside) context.AllowInputInside(0, i, ByteSize(type, to.offset));
-      parts.push_back({i, 0, ToShape(dims), {StridesOf(dims)}, to, may_be_inside});
+      parts.push_back({i, 0, ToShape(dims), Placement{StridesOf(dims)}, to, may_be_inside});
       to.offset += dims[axis] * to.strides[axis];
     }
     return plan(type, parts);

@@ -38,7 +38,6 @@ std::optional<cli::Target> Any(const std::string&) { return cli::Target(); }
 
 class HeapCanvas final : public images::Canvas {
  public:
-  virtual ~HeapCanvas() = default;
   Result<uint8_t*> Open(int64_t width, int64_t height) override {
     if (width < 1 || height < 1 || width > (1 << 20) / height) return InvalidArgument("its size");
     return blocks_.emplace_back(width * height * images::kRgb).data();

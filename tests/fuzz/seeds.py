@@ -65,7 +65,7 @@ def sound_model():
 
 def options():
     yield b"pcpu:precision=bf16:fallback=false,CPUExecutionProvider\ndn=128\nv=x\n"
-    yield b"pcpu:exclude_ops=Gather;com.a.B:exclude_nodes=x*;y\noprecision=f32\n"
+    yield b"pcpu:exclude_ops=Gather+com.a.B:exclude_nodes=x*+y\noprecision=f32\n"
     yield b"t=ab\ncsession.intra_op_thread_affinities=1,2;1-2\nctenon.cache_limit=12\n"
     yield b"ctenon.memory_limit=1\nrmemory.enable_memory_arena_shrinkage=cpu:0;gpu:0\n"
     flags = ["disable_cpu_ep_fallback", "set_denormal_as_zero", "use_env_allocators"]

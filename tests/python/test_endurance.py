@@ -90,10 +90,11 @@ PROGRAM = """
     session = tenon.InferenceSession("model.onnx")
     def run(i, session=session):
         n, m = (rng.integers(1, 40), rng.integers(1, 25)) if i % 8 == 0 else (i % 11, i % 7)
+        width = 15 if i % 97 == 1 else 16
         try:
-            session.run(None, {"x": data[: n * m * 16].reshape(n, m, 16)[..., : 16 - (i % 97 == 1)]})
+            session.run(None, {"x": data[: n * m * width].reshape(n, m, width)})
         except tenon.InvalidArgument:
-            assert i % 97 == 1
+            assert width == 15
     def make(i):
         options = tenon.SessionOptions(intra_op_num_threads=i % 3)
         options.add_session_config_entry("tenon.cache", "cache" if i % 2 else "")

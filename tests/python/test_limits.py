@@ -83,6 +83,13 @@ def test_opsets():
     refuses(model, "at most 1024 opset imports, found 1025")
 
 
+def test_attributes():
+    model = make_model([node("Neg", ["x"], ["y"], **{f"a{i}": i for i in range(1025)})], {"x": X})
+    refuses(model, "at most 1024 attributes, found 1025")
+    model = make_model([node("Neg", ["x"], ["y"], bodies=[onnx.GraphProto()] * 1025)], {"x": X})
+    refuses(model, "at most 1024 attributes, found 1025")
+
+
 def nested_ifs(depth):
     output = lambda name: field(12, field(1, name))  # noqa: E731
     leaf = field(1, node("Neg", ["x"], ["r"]).SerializeToString()) + output(b"r")
@@ -273,6 +280,13 @@ def test_weights_count():
 
 def test_a_graph_counts_while_it_is_read():
     refuses(with_more_graph(NEG, field(13, b"") * 100_000), EXCEEDED, limit=4)
+
+
+def test_a_name_counts_wherever_it_is_repeated():
+    name = "n" * 100_000
+    readers = [node("LeakyRelu", ["short"], [f"y{i}"], alpha=i / 7) for i in range(20)]
+    nodes = [node("Identity", [name], ["short"]), *readers]
+    refuses(make_model(nodes, {name: X}, [x.output[0] for x in readers]), EXCEEDED, limit=4)
 
 
 def test_a_sparse_weight_counts_as_it_is_when_dense():

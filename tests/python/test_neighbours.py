@@ -38,7 +38,8 @@ def test_the_default_threads_follow_the_affinity(folder):
 def test_idle_threads_sleep(folder):
     program = """
         import glob, time, numpy, tenon
-        session = tenon.InferenceSession("square.onnx", tenon.SessionOptions(intra_op_num_threads=3))
+        options = tenon.SessionOptions(intra_op_num_threads=3)
+        session = tenon.InferenceSession("square.onnx", options)
         session.run(None, {"x": numpy.ones((256, 256), "f")})
         def look():
             texts = [open(path).read() for path in glob.glob("/proc/self/task/*/status")]

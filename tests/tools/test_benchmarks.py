@@ -10,7 +10,7 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from benchmarks import chart, costs, main, race, report, suite, worker, workloads
+from benchmarks import chart, costs, main, race, report, scaling, suite, worker, workloads
 from benchmarks.store import Store, WorkloadError
 
 DIGITS = Path(__file__).parents[2] / "examples/digits/model.onnx"
@@ -225,3 +225,19 @@ def test_made_up_inputs(tmp_path):
     }
     assert feed["mask"].all()
     assert set(feed["ids"].flat) == {0, 1}
+
+
+@pytest.mark.parametrize("name", scaling.FAMILIES)
+def test_a_family_of_graphs_has_as_many_nodes_as_asked(name):
+    model = scaling.model_of(scaling.FAMILIES[name], 400)
+    outer = model.graph.node
+    inner = [node for holder in outer for x in holder.attribute for node in x.g.node]
+    assert 400 <= len(outer) + len(inner) <= 402
+
+
+@pytest.mark.parametrize(
+    ("large", "is_within"),
+    [((15, 30), True), ((15.1, 20), False), ((10, 31), False), (None, False)],
+)
+def test_both_time_and_memory_must_grow_within_the_bound(large, is_within):
+    assert scaling.growth(scaling.Cost(1, 2), large and scaling.Cost(*large))[1] == is_within

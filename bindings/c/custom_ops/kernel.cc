@@ -139,7 +139,7 @@ class Kernel {
 
 KernelFacts::Operand Describe(const TenonValueInfo* value) {
   if (value == nullptr) return {};
-  return {{value->name, Declare(*value->type)}};
+  return {core::DeclaredValue{value->name, Declare(*value->type)}};
 }
 
 // An optional operand that the node does not list is left out, and no error.
@@ -161,9 +161,13 @@ Result<std::shared_ptr<core::Allocator>> AllocatorFor(const OrtKernelContext& co
 Status CompileKernel(std::shared_ptr<const Definition> definition, const TenonNode& node,
                      TenonBuilder& builder) {
   auto& call = static_cast<core::CompileCall&>(builder);
-  KernelFacts facts{std::move(definition), node.name, node.domain, node.op_type, node.version};
+  KernelFacts facts{.definition = std::move(definition),
+                    .name = node.name,
+                    .domain = node.domain,
+                    .op_type = node.op_type,
+                    .version = node.version,
+                    .site = call.site()};
   TENON_TRY(facts.attributes, CopyAttributes(node));
-  facts.site = call.site();
   std::vector<ValueId> inputs;
   std::vector<uint32_t> input_flags;
   for (const TenonValueInfo* input : plugin::Inputs(node)) {

@@ -30,11 +30,13 @@ struct Source {
   size_t bytes_from_functions = 0;
 
   Status CountExpansion(size_t nodes, size_t bytes) {
-    if ((nodes_from_functions += nodes) > kMaxNodesFromFunctions) {
+    nodes_from_functions += nodes;
+    bytes_from_functions += bytes;
+    if (nodes_from_functions > kMaxNodesFromFunctions) {
       return InvalidModel("the model's functions expand to more than {} nodes",
                           kMaxNodesFromFunctions);
     }
-    if ((bytes_from_functions += bytes) <= kMaxBytesFromFunctions) return {};
+    if (bytes_from_functions <= kMaxBytesFromFunctions) return {};
     return InvalidModel("the model's functions expand to more than {} MiB",
                         kMaxBytesFromFunctions >> 20);
   }
@@ -54,9 +56,9 @@ std::optional<Shape> SizesOf(const DeclaredType& declared) {
   return sizes;
 }
 
-Status CheckOpsetCount(size_t count) {
-  if (count <= kMaxOpsets) return {};
-  return InvalidModel("expected at most {} opset imports, found {}", kMaxOpsets, count);
+Status CheckCount(const char* what, size_t count, size_t most) {
+  if (count <= most) return {};
+  return InvalidModel("expected at most {} {}, found {}", most, what, count);
 }
 
 std::string NameOf(const onnx::NodeProto& proto) {
@@ -161,7 +163,7 @@ class GraphImporter {
     size_t bytes = attribute.name.size() + sizeof(float) * attribute.floats.size() +
                    sizeof(int64_t) * attribute.ints.size() +
                    sizeof(Value) * attribute.tensors.size();
-    for (const std::string& text : attribute.strings) bytes += sizeof text + text.size();
+    for (const std::string& text : attribute.strings) bytes += sizeof(std::string) + text.size();
     for (const DeclaredType& type : attribute.types) bytes += sizeof type + Describe(type).size();
     for (const Graph& graph : attribute.graphs) {
       TENON_CHECK(CountGraph(graph.nodes.size(), depth));
@@ -362,6 +364,10 @@ class GraphImporter {
   }
 
   Status FillAttributes(const onnx::NodeProto& proto, Node& node) {
+    size_t count = 0;
+    for (const onnx::AttributeProto& each : proto.attribute())
+      count += std::max(each.graphs_size(), 1);
+    TENON_CHECK(CheckCount("attributes", count, kMaxAttributes));
     std::unordered_set<std::string_view> names;
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
       const Status status = names.insert(attribute.name()).second ? AddAttribute(attribute, node)
@@ -428,10 +434,11 @@ class GraphImporter {
 }  // namespace
 
 Result<Graph> ImportGraph(const onnx::ModelProto& model, TensorReader& tensors, ModelInfo& info) {
-  TENON_CHECK(CheckOpsetCount(model.opset_import_size()));
+  TENON_CHECK(CheckCount("opset imports", model.opset_import_size(), kMaxOpsets));
   Source source{info, tensors};
   for (const onnx::FunctionProto& function : model.functions()) {
-    TENON_CHECK(CheckOpsetCount(function.opset_import_size()));
+    TENON_CHECK(CheckCount("opset imports", function.opset_import_size(), kMaxOpsets));
+    TENON_CHECK(CheckCount("attributes", function.attribute_proto_size(), kMaxAttributes));
     const std::string domain = CanonicalDomain(function.domain());
     if (!source.functions.try_emplace({domain, function.name(), function.overload()}, &function)
              .second) {

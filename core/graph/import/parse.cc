@@ -251,7 +251,7 @@ class Slimmer {
         held_back = range;
         continue;
       } else {
-        TENON_CHECK(charge_.Add(sizeof payload + range.size()));
+        TENON_CHECK(charge_.Add(sizeof(std::string) + range.size()));
         if (!in_.ReadString(&payload, range.size())) return Damaged();
       }
       AppendField(out, field, payload);

@@ -194,10 +194,11 @@ class Planner {
   Result<Operand> Multiply(const Operand& a, const Operand& b) {
     const Roles roles = RolesIn(a, b);
     for (const int64_t label : roles.stack) --uses_[label];
-    Product product{.stack = axes_.SizesOf(roles.stack),
-                    .rows = ElementCount(axes_.SizesOf(roles.rows)),
-                    .columns = ElementCount(axes_.SizesOf(roles.columns)),
-                    .depth = ElementCount(axes_.SizesOf(roles.summed))};
+    Product product = Product();
+    product.stack = axes_.SizesOf(roles.stack);
+    product.rows = ElementCount(axes_.SizesOf(roles.rows));
+    product.columns = ElementCount(axes_.SizesOf(roles.columns));
+    product.depth = ElementCount(axes_.SizesOf(roles.summed));
     // With fewer columns, packing costs more than the kernel gains.
     product.on_gemm = type_ == ElementType::kFloat32 && product.columns >= 4;
     TENON_TRY(product.left, Arrange(a, roles, roles.rows, /*any_depth_stride=*/false));

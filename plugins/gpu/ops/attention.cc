@@ -94,11 +94,9 @@ class Attention {
     std::vector<kit::BoxCopy> copies;
     const auto add = [&](size_t input, const Heads& from, int64_t first_row) {
       if (ElementCount(from.shape()) == 0) return;
-      copies.push_back({input,
-                        kPresentKey + index,
-                        from.shape(),
-                        {{from.batch_stride, from.head_stride, from.row_stride, 1}},
-                        {kit::StridesOf(present.shape()), first_row * heads.size}});
+      copies.push_back({input, kPresentKey + index, from.shape(),
+                        kit::Placement{{from.batch_stride, from.head_stride, from.row_stride, 1}},
+                        kit::Placement{kit::StridesOf(present.shape()), first_row * heads.size}});
     };
     add(kPastKey + index, past, 0);
     add(kK + index, heads, past.length);
