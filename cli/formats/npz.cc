@@ -229,6 +229,8 @@ std::string EncodeNpz(std::span<const NamedArray> arrays) {
       AppendDirectoryEntry(directory, member);
     });
   }
+  // Readers know an empty archive by its plain last record, which must then come first.
+  if (arrays.empty()) return std::string(kEnd).append(kEndSize - kEnd.size(), '\0');
   const uint64_t offset = bytes.size();
   AppendEnd(bytes.append(directory), offset, arrays.size());
   return bytes;

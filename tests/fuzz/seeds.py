@@ -81,6 +81,12 @@ def json_texts():
     yield from (b"\0" + "[1,\r\n2]".encode(code) for code in ("utf-16", "utf-8-sig"))
 
 
+def archives():
+    yield saved(np.savez)
+    for save in (np.savez, np.savez_compressed):
+        yield from (saved(save, array, y=ARRAYS[0]) for array in ARRAYS)
+
+
 def tensor_protos():
     for array in ARRAYS[:-1]:
         native = array.astype(object if array.dtype.kind == "U" else array.dtype.newbyteorder("="))
@@ -123,7 +129,7 @@ def main(specimens, folder):
         "cache": (bytes([file, how, 0, 0, 1]) + b"x" for file in range(3) for how in range(8)),
         "adapter": adapters(folder),
         "npy": (saved(write_npy, x, (version, 0)) for x in ARRAYS for version in (1, 2, 3)),
-        "npz": (saved(f, x, y=ARRAYS[0]) for x in ARRAYS for f in (np.savez, np.savez_compressed)),
+        "npz": archives(),
         "json": json_texts(),
         "tensor_proto": tensor_protos(),
         "image": images(),
