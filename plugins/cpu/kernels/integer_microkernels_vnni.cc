@@ -28,6 +28,16 @@ struct Vnni {
     return DotAdd(reinterpret_cast<__m512i>(codes), SplatGroup(word), partial);
   }
   static Vec SumOf(Vec partial) { return partial; }
+  // The forms without a mask make GCC 12 warn about its own header (bug 105593).
+  static constexpr __mmask16 kAll = 0xFFFF;
+  static Vec LoadBytes(const uint8_t* p) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(p));
+    return reinterpret_cast<Vec>(_mm512_maskz_cvtepu8_epi32(kAll, bytes));
+  }
+  static void StoreBytes(uint8_t* p, Vec v) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(p),
+                     _mm512_maskz_cvtepi32_epi8(kAll, reinterpret_cast<__m512i>(v)));
+  }
 };
 
 }  // namespace

@@ -33,6 +33,26 @@ inline void _mm512_mask_storeu_ps(float* target, __mmask16 mask, __m512 v) {
 }
 #endif
 
+#undef _mm512_maskz_cvtepu8_epi32
+inline __m512i _mm512_maskz_cvtepu8_epi32(__mmask16 mask, __m128i v) {
+  using Bytes = uint8_t __attribute__((vector_size(16)));
+  uint32_t words __attribute__((vector_size(64))) = {};
+  for (int i = 0; i < 16; ++i) {
+    if ((mask >> i & 1) != 0) words[i] = reinterpret_cast<Bytes>(v)[i];
+  }
+  return reinterpret_cast<__m512i>(words);
+}
+
+#undef _mm512_maskz_cvtepi32_epi8
+inline __m128i _mm512_maskz_cvtepi32_epi8(__mmask16 mask, __m512i v) {
+  using Words = uint32_t __attribute__((vector_size(64)));
+  uint8_t bytes __attribute__((vector_size(16))) = {};
+  for (int i = 0; i < 16; ++i) {
+    if ((mask >> i & 1) != 0) bytes[i] = static_cast<uint8_t>(reinterpret_cast<Words>(v)[i]);
+  }
+  return reinterpret_cast<__m128i>(bytes);
+}
+
 // These three follow the pseudocode of Intel's Intrinsics Guide, but keep denormals.
 #undef _mm512_dpbusd_epi32
 inline __m512i _mm512_dpbusd_epi32(__m512i sums, __m512i a, __m512i b) {
