@@ -138,7 +138,7 @@ void RoundGroups(const float* __restrict a, int64_t count, RoundedGroup* __restr
   }
 }
 
-// For several rows, or else several strips, which are `strip.stride` apart.
+// Strips are `strip.stride` apart.
 template <class V, int kRows, int kStrips>
 void MultiplyRounded(const CodeStrip& shared_strip, const RoundedGroup* const* a, int64_t groups,
                      float* results) {
@@ -197,6 +197,6 @@ template <class V, class Halves>
 
 template <class V, int kBits>
 inline constexpr CodeMicrokernels kCodeMicrokernels{
-    DecodeStrip<V, kBits>, MultiplyStrip<V, kBits, 1>, MultiplyStrip<V, kBits, kStripRows>};
+    DecodeStrip<V, kBits>, {MultiplyStrip<V, kBits, 1>, MultiplyStrip<V, kBits, kStripRows>}};
 
 }  // namespace tenon::cpu::integer_microkernel

@@ -39,6 +39,12 @@ void IntegerConvolution::Gather(const uint8_t* image, uint8_t zero, int64_t begi
     window_.ForEachInputRow(pixel / width.output, [&](int64_t row, int64_t first_cell) {
       uint8_t* target = rows + (pixel - begin) * depth + first_cell * channels;
       for (int64_t x = first_x; x < first_x + count; ++x, target += depth) {
+        if (const int64_t left = width.Coordinate(x, 0);
+            width.dilation == 1 && left >= 0 && left + width.kernel <= width.input) [[likely]] {
+          std::memcpy(target, image + (row * width.input + left) * channels,
+                      width.kernel * channels);
+          continue;
+        }
         const auto cells = width.InInput(x);
         const int64_t adjacent = width.dilation == 1 ? cells.size() : 1;
         for (int64_t cell = cells.begin; cell < cells.end; cell += adjacent) {

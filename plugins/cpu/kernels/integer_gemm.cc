@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kGroupRows = int64_t{5} * kTileRows;
 constexpr int64_t kSliceDepth = 1024;
+constexpr int64_t kSliceBytes = 32 << 10;  // Of a panel, which stays in the first-level cache.
 
 // Returns false if that way does not take these weights.
 bool PackPanel(const IntegerMicrokernels& kernels, uint32_t way, int64_t depth, int64_t columns,
@@ -68,7 +69,8 @@ class ChunkWorker {
     const IntegerTiles& tiles = kernels_.ways[way];
     const bool reads_in_place = tiles.group == kMaxGroup && gemm_.depth % kMaxGroup == 0 &&
                                 chunk_.FlipOfA() == 0 && chunk_.is_plain();
-    const int64_t slice_depth = kSliceDepth * tiles.group / kMaxGroup;
+    const int64_t slice_depth =
+        std::min(kSliceDepth * tiles.group / kMaxGroup, kSliceBytes / kernels_.panel_width);
     const auto* const a = static_cast<const uint8_t*>(gemm_.a) + first_row * gemm_.a_stride;
     std::fill_n(row_sums, rows, 0);
     int64_t begin = 0;
@@ -82,29 +84,43 @@ class ChunkWorker {
         row_sums[r] +=
             tiles.pack_row(a + r * gemm_.a_stride + begin, depth, chunk_.FlipOfA(), a_[r]);
       }
-      MultiplySlice(way, tile, rows, begin);
+      MultiplySlice(way, tile, rows, begin, begin + depth);
       begin += depth;
     } while (begin < gemm_.depth);
   }
 
-  void MultiplySlice(uint32_t way, IntegerTile& tile, int64_t rows, int64_t begin) {
+  // Where the weights are that follow the panel at j: in this slice, the next, or the next chunk.
+  uintptr_t NextWeights(int64_t j, int64_t begin, int64_t end) const {
+    const int64_t width = kernels_.panel_width;
+    if (j + width < chunk_.columns()) {
+      return reinterpret_cast<uintptr_t>(chunk_.Weights(j + width, begin));
+    }
+    return reinterpret_cast<uintptr_t>(end < gemm_.depth ? chunk_.Weights(0, end)
+                                                         : chunk_.Weights(j, end));
+  }
+
+  void MultiplySlice(uint32_t way, IntegerTile& tile, int64_t rows, int64_t begin, int64_t end) {
     const uint8_t* const a = tile.a;
     const int64_t count = CeilDiv(rows, kTileRows);
     const int64_t low_height = rows / count;
     const int64_t high_tiles = rows % count;
     const int log_lanes = std::countr_zero(static_cast<uint64_t>(kernels_.lanes));
+    const int64_t group_bytes = kernels_.panel_width * kernels_.ways[way].group;
+    tile.prefetch_step = std::min<int64_t>(CeilDiv(group_bytes, count), kLineBytes);
     for (int64_t j = 0; j < chunk_.columns(); j += kernels_.panel_width) {
       if (chunk_.Way(j) != way) continue;
       const int64_t vectors = chunk_.Width(j) >> log_lanes;
       tile.a = a;
       tile.b = chunk_.Weights(j, begin);
       tile.sums = sums_[0] + j;
+      tile.prefetch = NextWeights(j, begin, end);
       for (int64_t i = 0;; ++i) {
         const int64_t height = low_height + (i < high_tiles ? 1 : 0);
         kernels_.ways[way].multiply[height - 1][vectors - 1](tile);
         if (i + 1 == count) break;
         tile.a += height * tile.a_stride;
         tile.sums += height * kSumColumns;
+        tile.prefetch += tile.groups * tile.prefetch_step;
       }
     }
   }

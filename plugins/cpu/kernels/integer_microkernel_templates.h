@@ -80,7 +80,11 @@ void MultiplyTile(const IntegerTile& tile) {
   const int8_t* b = tile.b;
   const int64_t stride = tile.a_stride;
   const uint8_t* const end = tile.a + tile.groups * sizeof(uint32_t);
+  uintptr_t prefetch = tile.prefetch;
   for (const uint8_t* a = tile.a; a != end; a += sizeof(uint32_t), b += kVectors * kVectorBytes) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every object.
+    __builtin_prefetch(reinterpret_cast<const char*>(prefetch), 0, 2);
+    prefetch += tile.prefetch_step;
     decltype(V::LoadGroups(b)) b_row[kVectors];
     TENON_UNROLLED_FOR(v, kVectors) b_row[v] = V::LoadGroups(b + v * kVectorBytes);
     TENON_UNROLLED_FOR(r, kRows) {
@@ -119,6 +123,10 @@ template <class V, class... Faster>
 consteval IntegerMicrokernels MakeTable(const WinogradByteMicrokernels* winograd = nullptr) {
   uint32_t shift_of_a = 0;
   if constexpr (requires { V::kShiftOfA; }) shift_of_a = V::kShiftOfA;
+  StripProducts<RoundedGroup> rounded_strips{MultiplyRounded<V, 1, kStripsAtOnce>, nullptr};
+  if constexpr (V::kTileVectors == kMaxTileVectors) {
+    rounded_strips.of_rows = MultiplyRounded<V, kStripRows, kStripsAtOnce>;
+  }
   return {.lanes = V::kLanes,
           .panel_width = V::kTileVectors * V::kLanes,
           .shift_of_a = shift_of_a,
@@ -133,9 +141,8 @@ consteval IntegerMicrokernels MakeTable(const WinogradByteMicrokernels* winograd
           .add_bytes = AddBytes<V>,
           .codes = {kCodeMicrokernels<V, 2>, kCodeMicrokernels<V, 4>, kCodeMicrokernels<V, 8>},
           .round_groups = RoundGroups<V>,
-          .multiply_rounded_row = MultiplyRounded<V, 1, 1>,
-          .multiply_rounded_strips = MultiplyRounded<V, 1, kStripsOfOneRow>,
-          .multiply_rounded_rows = MultiplyRounded<V, kStripRows, 1>,
+          .rounded_strip = {MultiplyRounded<V, 1, 1>, MultiplyRounded<V, kStripRows, 1>},
+          .rounded_strips = rounded_strips,
           .winograd = winograd};
 }
 

@@ -21,6 +21,9 @@ struct IntegerTile {
   int64_t groups;
   uint32_t* sums;  // Rows are kSumColumns apart.
   bool adds;       // To what is there.
+  // As in a GemmTile, for every group.
+  uintptr_t prefetch;
+  uintptr_t prefetch_step;
 };
 
 // What turns the sums of a chunk of columns into results.
@@ -64,7 +67,8 @@ struct ByteSum {
 };
 
 inline constexpr int kStripRows = 4;
-inline constexpr int kStripsOfOneRow = 2;  // Memory serves several streams faster than one.
+// Memory serves several streams faster than one, and the strips share each load of A.
+inline constexpr int kStripsAtOnce = 2;
 inline constexpr int kRoundedGroupSize = 32;
 
 // Neighbours in a row of A, as multiples of `scale` from -127 to 127. Of each eight, one word has
@@ -85,12 +89,17 @@ struct CodeStrip {
   int64_t stride;  // To the next strip, for a kernel that takes several.
 };
 
+// These write a vector of results for each strip and row, for one and for kStripRows rows of A.
+template <class T>
+struct StripProducts {
+  void (*of_row)(const CodeStrip&, const T* const* a, int64_t length, float* results);
+  void (*of_rows)(const CodeStrip&, const T* const* a, int64_t length, float* results);
+};
+
 struct CodeMicrokernels {
   // Writes a row of weights for each code in the words from `begin` to `end`.
   void (*decode)(const CodeStrip&, int64_t begin, int64_t end, float* rows, int64_t stride);
-  // These write a vector of results for each of one, and of kStripRows, rows of A.
-  void (*multiply_row)(const CodeStrip&, const float* const* a, int64_t depth, float* results);
-  void (*multiply_rows)(const CodeStrip&, const float* const* a, int64_t depth, float* results);
+  StripProducts<float> products;
 };
 
 // One way to multiply, with its own layouts of A and B.
@@ -145,12 +154,10 @@ struct IntegerMicrokernels {
 
   CodeMicrokernels codes[3];  // For 2, 4 and 8 bits.
   void (*round_groups)(const float* a, int64_t count, RoundedGroup* groups);
-  // As multiply_row and multiply_rows, for 4-bit codes in blocks of whole groups.
-  using MultiplyRounded = void (*)(const CodeStrip&, const RoundedGroup* const* a, int64_t groups,
-                                   float* results);
-  MultiplyRounded multiply_rounded_row;
-  MultiplyRounded multiply_rounded_strips;  // A vector of results for each of kStripsOfOneRow.
-  MultiplyRounded multiply_rounded_rows;
+  // For 4-bit codes in blocks of whole groups.
+  StripProducts<RoundedGroup> rounded_strip;
+  StripProducts<RoundedGroup>
+      rounded_strips;  // kStripsAtOnce. `of_rows` needs 32 registers, or is null.
 
   // Null where bytes are multiplied much faster than 16-bit numbers.
   const WinogradByteMicrokernels* winograd;

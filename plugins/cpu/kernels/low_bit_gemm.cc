@@ -53,45 +53,45 @@ void Store(const LowBitGemm& gemm, const float* sums, int64_t row, int64_t colum
   for (int64_t j = 0; gemm.bias != nullptr && j < count; ++j) c[j] += gemm.bias[column + j];
 }
 
-// `length` is that of a row of `a`. The kernels are for one row, and for kStripRows.
-template <class T, class Kernel>
-void MultiplyDirectly(const LowBitGemm& gemm, const Block& block, const T* a, int64_t length,
-                      Kernel multiply_row, Kernel multiply_rows) {
+// For `streams` runs of `columns` columns each, side by side from the block's start. Unless there
+// is only one, they are of whole strips. `length` is that of a row of `a`.
+template <class T>
+void MultiplyDirectly(const LowBitGemm& gemm, const Block& block, int64_t streams, int64_t columns,
+                      const T* a, int64_t length, StripProducts<T> products) {
   const Strips strips(gemm.isa, gemm.format);
-  for (int64_t j = block.column_begin; j < block.column_end; j += strips.lanes()) {
-    const CodeStrip strip = strips.At(gemm.packed_b, j);
-    const int64_t columns = std::min(strips.lanes(), block.column_end - j);
+  const int64_t lanes = strips.lanes();
+  const int64_t end = block.column_begin + columns;
+  for (int64_t j = block.column_begin; j < end; j += lanes) {
+    CodeStrip strip = strips.At(gemm.packed_b, j);
+    strip.stride = columns * strips.length();
     for (int64_t i = block.row_begin; i < block.row_end; i += kStripRows) {
       const int64_t rows = std::min<int64_t>(kStripRows, block.row_end - i);
       const T* starts[kStripRows];
       for (int64_t r = 0; r < kStripRows; ++r) starts[r] = a + (i + std::min(r, rows - 1)) * length;
-      float sums[kStripRows * kMaxLanes];
-      (rows == 1 ? multiply_row : multiply_rows)(strip, starts, length, sums);
-      for (int64_t r = 0; r < rows; ++r) {
-        Store(gemm, sums + r * strips.lanes(), i + r, j, columns);
+      float sums[kStripsAtOnce * kStripRows * kMaxLanes];
+      (rows == 1 ? products.of_row : products.of_rows)(strip, starts, length, sums);
+      for (int64_t s = 0; s < streams; ++s) {
+        const float* const of_strip = sums + s * (rows == 1 ? 1 : kStripRows) * lanes;
+        for (int64_t r = 0; r < rows; ++r) {
+          Store(gemm, of_strip + r * lanes, i + r, j + s * columns, std::min(lanes, end - j));
+        }
       }
     }
   }
 }
 
-// Cuts the block's one row into streams of whole strips. Returns the columns that are left over.
-Block MultiplyInStreams(const LowBitGemm& gemm, Block block) {
-  const Strips strips(gemm.isa, gemm.format);
-  const int64_t lanes = strips.lanes();
-  const int64_t columns =
-      (block.column_end - block.column_begin) / (kStripsOfOneRow * lanes) * lanes;
+void MultiplyRoundedRows(const LowBitGemm& gemm, Block block) {
+  const IntegerMicrokernels& kernels = IntegerMicrokernelsFor(gemm.isa);
   const auto* const a = static_cast<const RoundedGroup*>(gemm.rounded_a);
-  const auto multiply = IntegerMicrokernelsFor(gemm.isa).multiply_rounded_strips;
-  for (int64_t j = block.column_begin; j < block.column_begin + columns; j += lanes) {
-    CodeStrip strip = strips.At(gemm.packed_b, j);
-    strip.stride = columns * strips.length();
-    float sums[kStripsOfOneRow * kMaxLanes];
-    multiply(strip, &a, gemm.format.depth / kRoundedGroupSize, sums);
-    for (int64_t s = 0; s < kStripsOfOneRow; ++s)
-      Store(gemm, sums + s * lanes, 0, j + s * columns, lanes);
+  const int64_t length = gemm.format.depth / kRoundedGroupSize;
+  if (gemm.rows == 1 || kernels.rounded_strips.of_rows != nullptr) {
+    const int64_t strips = (block.column_end - block.column_begin) / kernels.lanes;
+    const int64_t columns = strips / kStripsAtOnce * kernels.lanes;
+    MultiplyDirectly(gemm, block, kStripsAtOnce, columns, a, length, kernels.rounded_strips);
+    block.column_begin += kStripsAtOnce * columns;
   }
-  block.column_begin += kStripsOfOneRow * columns;
-  return block;
+  MultiplyDirectly(gemm, block, 1, block.column_end - block.column_begin, a, length,
+                   kernels.rounded_strip);
 }
 
 void MultiplyByPanels(const LowBitGemm& gemm, const Block& block, float* panel) {
@@ -172,17 +172,13 @@ int64_t LowBitScratchSize(Isa isa, int64_t rows) {
 }
 
 void Multiply(const LowBitGemm& gemm, const Block& block, float* scratch) {
-  const int64_t depth = gemm.format.depth;
   if (gemm.rounded_a != nullptr) {
-    const IntegerMicrokernels& kernels = IntegerMicrokernelsFor(gemm.isa);
-    MultiplyDirectly(gemm, gemm.rows == 1 ? MultiplyInStreams(gemm, block) : block,
-                     static_cast<const RoundedGroup*>(gemm.rounded_a), depth / kRoundedGroupSize,
-                     kernels.multiply_rounded_row, kernels.multiply_rounded_rows);
+    MultiplyRoundedRows(gemm, block);
   } else if (gemm.rows > kMostDirectRows) {
     MultiplyByPanels(gemm, block, scratch);
   } else {
-    const CodeMicrokernels& kernels = Strips(gemm.isa, gemm.format).kernels();
-    MultiplyDirectly(gemm, block, gemm.a, depth, kernels.multiply_row, kernels.multiply_rows);
+    MultiplyDirectly(gemm, block, 1, block.column_end - block.column_begin, gemm.a,
+                     gemm.format.depth, Strips(gemm.isa, gemm.format).kernels().products);
   }
 }
 

@@ -6,10 +6,14 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kPointsAtOnce = int64_t{2} * kPatchSide;
+constexpr int64_t kCells = 9;
+constexpr int64_t kPointsForCell = kPoints / kCells;
 constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
 // The patches of a part should stay in the second-level cache.
 constexpr int64_t kMostTiles = 66;
-constexpr int64_t kSliceFloats = 2048;  // Of a panel of filters, at one point.
+
+// The input channels of a panel whose filters are transformed at once.
+int64_t SliceDepth(int64_t panel_width) { return panel_width > 32 ? 64 : 128; }
 
 // An odd number of cache lines, so that arrays which lie so far apart do not evict each other.
 int64_t Staggered(int64_t floats) { return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats; }
@@ -19,7 +23,7 @@ struct Layout {
   Layout(int64_t tiles, int64_t inputs, int64_t panel_width)
       : patch_stride(Staggered(tiles * inputs)),
         sum_stride(Staggered(tiles * panel_width)),
-        filter_stride(Staggered(std::min(inputs * panel_width, kSliceFloats))),
+        filter_stride(Staggered(std::min(inputs, SliceDepth(panel_width)) * panel_width)),
         sums(kPoints * patch_stride),
         filters(sums + kPoints * sum_stride),
         zeros(filters + kPointsAtOnce * filter_stride),
@@ -71,17 +75,19 @@ class Winograd::Worker {
     const int64_t cell_stride = inputs_ * width;
     const float* const panel = operands_.packed_filters + column * conv_.filters_.depth();
     const int64_t groups = CeilDiv(count_, kTileRows);
-    // Meanwhile the next panel comes from memory.
     GemmTile tile{.segments = 1,
                   .c_stride = width,
                   .columns = width,
                   .store = {.scale = 1},
-                  .prefetch = reinterpret_cast<uintptr_t>(panel + 9 * cell_stride),
                   .prefetch_step = static_cast<uintptr_t>(CeilDiv(width, groups))};
-    const int64_t slices = CeilDiv(inputs_ * kernels_.panel_width, kSliceFloats);
+    const int64_t slices = CeilDiv(inputs_, SliceDepth(kernels_.panel_width));
     for (int64_t slice = 0; slice < slices; ++slice) {
       const int64_t begin = ShareStart(inputs_, slices, slice);
-      tile.segment_depth = ShareStart(inputs_, slices, slice + 1) - begin;
+      const int64_t end = ShareStart(inputs_, slices, slice + 1);
+      tile.segment_depth = end - begin;
+      // Meanwhile the next slice comes from memory. A whole panel would not stay in the cache.
+      const auto next =
+          reinterpret_cast<uintptr_t>(panel + (end < inputs_ ? end * width : kCells * cell_stride));
       for (int64_t pair = 0; pair < kPatchSide / 2; ++pair) {
         float* const filters = scratch_ + layout_.filters;
         kernels_.transform_filters({.weights = panel + begin * width,
@@ -95,6 +101,9 @@ class Winograd::Worker {
           const int64_t point = pair == 0 && x >= kPatchSide
                                     ? kPoints - kPointsAtOnce + x
                                     : std::max<int64_t>(2 * pair - 1, 0) * kPatchSide + x;
+          if (const int64_t turn = pair * kPointsAtOnce + x; turn % kPointsForCell == 0) {
+            tile.prefetch = next + turn / kPointsForCell * cell_stride * sizeof(float);
+          }
           tile.a = patches_;
           tile.a_offset = point * layout_.patch_stride + begin;
           tile.b = filters + x * layout_.filter_stride;
