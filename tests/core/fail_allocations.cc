@@ -55,6 +55,16 @@ extern "C" int posix_memalign(void** address, size_t alignment, size_t size) noe
   return *address != nullptr ? 0 : ENOMEM;
 }
 // NOLINTEND(misc-new-delete-overloads,readability-inconsistent-declaration-parameter-name)
+
+// Protobuf makes an element before it grows the list, and loses it if that fails. Any other leak
+// is reported.
+// NOLINTBEGIN(*-reserved-identifier,readability-identifier-naming,cert-dcl*): LeakSanitizer's.
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:google::protobuf::RepeatedPtrField<*>::Add(\n"
+         "leak:google::protobuf::Arena::CreateMaybeMessage<\n";
+}
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
+// NOLINTEND(*-reserved-identifier,readability-identifier-naming,cert-dcl*)
 #pragma GCC visibility pop
 
 namespace {

@@ -235,7 +235,7 @@ TEST_P(QuantizedKernels, RoundedRowsTimesFourBitsAreExact) {
   std::fill_n(c.begin(), kColumns, 0);
   Multiply({isa, format, 1, a.data(), packed.data(), nullptr, c.data(), rounded.data()},
            {0, 1, 0, kColumns}, nullptr);
-  EXPECT_TRUE(c == expected) << "with one row, which takes several strips at once";
+  EXPECT_TRUE(c == expected) << "with one row";
   a[kDepth + 40] = std::nanf("");
   multiply();
   EXPECT_EQ(std::count_if(c.begin(), c.end(), [](float x) { return std::isnan(x); }), kColumns);
