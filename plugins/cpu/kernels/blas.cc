@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 #include <mutex>
+#include <string>
 
 namespace tenon::cpu {
 namespace {
@@ -18,10 +19,18 @@ constexpr int kTransposed = 112;
 
 constinit std::mutex turn;  // The serial build is for one thread at a time.
 
+// dlopen's $ORIGIN would name a sanitizer's folder, since that wraps the call.
+std::string FolderOfPlugin() {
+  Dl_info info{};
+  const std::string path = dladdr(&turn, &info) != 0 ? info.dli_fname : "";
+  return path.substr(0, path.rfind('/'));
+}
+
 // By its path, because the system may give the plain name to a build that starts threads.
 // A self-contained wheel brings its own.
 Result<void*> OpenSerialLibrary() {
-  void* library = dlopen("$ORIGIN/../libtenon-openblas.so", RTLD_LAZY | RTLD_LOCAL);
+  const std::string bundled = FolderOfPlugin() + "/../libtenon-openblas.so";
+  void* library = dlopen(bundled.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) library = dlopen(TENON_OPENBLAS_PATH, RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return Fail(ErrorCode::kUnavailable, "{}", dlerror());
   const auto threading = reinterpret_cast<int (*)()>(dlsym(library, "openblas_get_parallel"));
