@@ -46,8 +46,10 @@ target_link_libraries(tenon_cli PRIVATE
   tenon_cpp tenon_plugin_api tenon_options
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf-lite ZLIB::ZLIB
   PkgConfig::UTF8PROC)
+target_precompile_headers(tenon_cli PRIVATE <tenon/tenon.hpp> <fmt/core.h> <algorithm> <functional>)
 # Optimising these would be much of this target's build time, for code that runs once.
-set_source_files_properties(command_line.cc probe.cc ${doctor} PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command_line.cc probe.cc ${doctor} PROPERTIES
+  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH $ORIGIN/../lib)
 
 # The page of `tenon explain`. The scripts become one, in this order.

@@ -15,9 +15,16 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 find_program(TENON_CCACHE ccache)
 if(TENON_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With these two settings, checkouts in different folders share cache entries.
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-      env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${TENON_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env
+    # Checkouts in different folders share entries.
+    CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+    # Precompiled headers are cached. Depend mode hashes headers as text, and misses no #define.
+    CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1
+    ${TENON_CCACHE})
+endif()
+# Clang refuses a precompiled header from the cache once its sources' times have changed.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 
 include(CheckLinkerFlag)

@@ -42,6 +42,7 @@ target_compile_features(tenon INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_compile_definitions(tenon PRIVATE
   TENON_VERSION="${PROJECT_VERSION}" TENON_BUILD_TYPE="$<CONFIG>")
 target_link_libraries(tenon PRIVATE tenon_core tenon_options ${CMAKE_DL_LIBS})
+target_precompile_headers(tenon PRIVATE <api.h>)
 # These functions only check and forward. They are not worth the time that -O2 takes to build.
 target_compile_options(tenon PRIVATE $<$<CONFIG:Release>:-O1>)
 

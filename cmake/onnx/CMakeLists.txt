@@ -54,4 +54,6 @@ target_compile_definitions(tenon_onnx PUBLIC
 set(CMAKE_CXX_FLAGS_DEBUG "")
 set(CMAKE_CXX_FLAGS_RELEASE "")
 target_compile_options(tenon_onnx PRIVATE -w -O1 -DNDEBUG)
+target_precompile_headers(tenon_onnx PRIVATE <onnx/defs/schema.h>)
+set_source_files_properties(${onnx_proto_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(tenon_onnx PUBLIC protobuf::libprotobuf-lite)

@@ -31,5 +31,6 @@ add_library(tenon_core_graph STATIC
   simplify.cc
   subgraph.cc)
 target_link_libraries(tenon_core_graph PUBLIC tenon_core_memory PRIVATE tenon_onnx tenon_options)
+target_precompile_headers(tenon_core_graph PRIVATE <graph/graph.h> <algorithm> <functional>)
 # This code runs once for each model. It is not worth the time that -O2 takes to build.
 target_compile_options(tenon_core_graph PRIVATE $<$<CONFIG:Release>:-O1>)

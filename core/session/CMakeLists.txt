@@ -20,3 +20,4 @@ add_library(tenon_core STATIC
   streams.cc
   waves.cc)
 target_link_libraries(tenon_core PUBLIC tenon_core_cache tenon_core_host PRIVATE tenon_options)
+target_precompile_headers(tenon_core PRIVATE <session/program.h> <algorithm> <mutex>)

@@ -77,5 +77,6 @@ tenon_add_plugin(cpu SOURCES
   quantized_passes.cc
 )
 target_link_libraries(tenon_cpu PRIVATE tenon_cpu_kernels tenon_kit PkgConfig::RE2 PkgConfig::UTF8PROC)
+target_precompile_headers(tenon_cpu PRIVATE <cpu/ops/families.h> <cmath>)
 set_source_files_properties(plugin.cc PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

@@ -18,6 +18,7 @@ add_library(tenon_gpu STATIC EXCLUDE_FROM_ALL
   ops/reduction.cc
   provider.cc)
 target_link_libraries(tenon_gpu PUBLIC tenon_gpu_device PRIVATE tenon_options)
+target_precompile_headers(tenon_gpu PRIVATE <gpu/ops/families.h>)
 foreach(target tenon_gpu tenon_gpu_device)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

@@ -42,3 +42,4 @@ add_library(tenon_kit STATIC
 )
 target_include_directories(tenon_kit PUBLIC ${PROJECT_SOURCE_DIR}/plugins)
 target_link_libraries(tenon_kit PUBLIC tenon_plugin_api PRIVATE tenon_options)
+target_precompile_headers(tenon_kit PRIVATE <kit/op_table.h>)
