@@ -1,13 +1,24 @@
-set(doctor
-  doctor/advice.cc doctor/doctor.cc doctor/libraries.cc doctor/paths.cc doctor/report.cc
-  doctor/samples.cc doctor/self_test.cc doctor/surroundings.cc)
+# Optimising these would be much of the command's build time, for code that runs once or waits for a
+# provider. A precompiled header serves one level of optimisation, so they are a target of their own.
+add_library(tenon_cli_unoptimised OBJECT
+  command_line.cc
+  doctor/advice.cc
+  doctor/doctor.cc
+  doctor/libraries.cc
+  doctor/paths.cc
+  doctor/report.cc
+  doctor/samples.cc
+  doctor/self_test.cc
+  doctor/surroundings.cc
+  probe.cc)
+target_compile_options(tenon_cli_unoptimised PRIVATE -O0)
+add_subdirectory(check)
+
 add_executable(tenon_cli
   array.cc
   bench.cc
   child.cc
-  command_line.cc
   compare.cc
-  ${doctor}
   exec.cc
   explain.cc
   explain/report.cc
@@ -24,7 +35,6 @@ add_executable(tenon_cli
   json.cc
   main.cc
   operators.cc
-  probe.cc
   providers.cc
   random_inputs.cc
   run.cc
@@ -38,18 +48,17 @@ add_executable(tenon_cli
   verify/report.cc
   verify/saved_values.cc
   verify/sessions.cc)
-add_subdirectory(check)
 add_dependencies(tenon_cli tenon_compat)
-target_include_directories(tenon_cli PRIVATE .)
-# The plugin API lends its names and sizes of element types.
-target_link_libraries(tenon_cli PRIVATE
-  tenon_cpp tenon_plugin_api tenon_options
-  CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf-lite ZLIB::ZLIB
-  PkgConfig::UTF8PROC)
-target_precompile_headers(tenon_cli PRIVATE <tenon/tenon.hpp> <fmt/core.h> <algorithm> <functional>)
-# Optimising these would be much of this target's build time, for code that runs once.
-set_source_files_properties(command_line.cc probe.cc ${doctor} PROPERTIES
-  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(tenon_cli PRIVATE tenon_cli_unoptimised)
+foreach(target tenon_cli tenon_cli_unoptimised)
+  target_include_directories(${target} PRIVATE .)
+  # The plugin API lends its names and sizes of element types.
+  target_link_libraries(${target} PRIVATE
+    tenon_cpp tenon_plugin_api tenon_options
+    CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf-lite ZLIB::ZLIB
+    PkgConfig::UTF8PROC)
+  target_precompile_headers(${target} PRIVATE <tenon/tenon.hpp> <fmt/core.h> <algorithm> <functional>)
+endforeach()
 set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon INSTALL_RPATH $ORIGIN/../lib)
 
 # The page of `tenon explain`. The scripts become one, in this order.

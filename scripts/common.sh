@@ -28,11 +28,18 @@ configure() {
   cmake -S "$root" --log-level=WARNING --preset "$@"
 }
 
+# Compilers and clang-tidy allocate much, and in small pieces. These settings give glibc's malloc
+# huge pages, taken in large steps, and longer free lists. Other C libraries ignore them.
+with_faster_malloc() {
+  local settings=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864:glibc.malloc.tcache_count=1000
+  GLIBC_TUNABLES=$settings${GLIBC_TUNABLES:+:$GLIBC_TUNABLES} "$@"
+}
+
 # build <preset> <target>...
 # Ninja's default of two more jobs than processors gains nothing here, and costs memory.
 build() {
-  cmake --build "$root/build/$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-    --target "${@:2}"
+  with_faster_malloc cmake --build "$root/build/$1" \
+    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:2}"
 }
 
 # GCC 12's sanitizers can crash at start on kernels that randomise addresses widely.

@@ -1,4 +1,4 @@
-set(sources
+target_sources(tenon_cli_unoptimised PRIVATE
   buffer_rules.cc
   cases.cc
   command.cc
@@ -11,10 +11,6 @@ set(sources
   subject.cc
   verdict.cc
   workers.cc)
-target_sources(tenon_cli PRIVATE ${sources})
-# A check spends its time in the provider, so optimising these would only slow the build.
-set_source_files_properties(${sources} TARGET_DIRECTORY tenon_cli PROPERTIES
-  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 # ONNX's test cases, for `tenon check-provider`. The build tree links to those in the onnx Python
 # package. They are 35 MB, so they are installed only as the component "cases".
