@@ -227,7 +227,9 @@ std::vector<InputFlags> Variants(const BenchFlags& flags) {
 
 std::string Measure(const BenchFlags& flags, bool json) {
   std::vector<Inputs> variants;
-  for (const InputFlags& variant : Variants(flags)) variants.emplace_back(variant);
+  for (const InputFlags& variant : Variants(flags)) {
+    variants.emplace_back(variant, flags.model.MemoryLimit());
+  }
   Inputs& inputs = variants.front();
   Measurements measured;
   const Stopwatch loading;

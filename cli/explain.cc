@@ -91,7 +91,7 @@ std::optional<Timing> Measure(const ExplainFlags& flags, const Session& session,
 }
 
 Outcome ExplainModel(const ExplainFlags& flags, bool json) {
-  Inputs inputs(flags.inputs);
+  Inputs inputs(flags.inputs, flags.model.MemoryLimit());
   std::optional<std::string> error;
   const Session session = OpenOrFallBack(flags.model, error);
   std::string untimed_reason;

@@ -134,7 +134,8 @@ std::string Encode(FileFormat format, std::span<const NamedArray> arrays) {
 
 }  // namespace
 
-TensorFile::TensorFile(std::string path) : path_(std::move(path)) {
+TensorFile::TensorFile(std::string path, uint64_t memory_limit)
+    : path_(std::move(path)), memory_limit_(memory_limit) {
   const File file(std::fopen(path_.c_str(), "rb"), std::fclose);
   char chunk[1 << 16];
   while (file != nullptr && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
@@ -151,7 +152,7 @@ std::vector<NamedArray> TensorFile::Decode(const Selector& select) const {
     std::vector<NamedArray> arrays;
     switch (FormatOf(path_, bytes_)) {
       case FileFormat::kNpz:
-        return DecodeNpz(bytes_, select);
+        return DecodeNpz(bytes_, select, memory_limit_);
       case FileFormat::kJson:
         return DecodeJson(bytes_, select);
       case FileFormat::kNpy:

@@ -14,7 +14,8 @@ namespace tenon::cli {
 // A file, read whole. It may be a pipe.
 class TensorFile {
  public:
-  explicit TensorFile(std::string path);
+  // What is compressed in it may inflate to `memory_limit` bytes.
+  TensorFile(std::string path, uint64_t memory_limit);
 
   const std::string& path() const { return path_; }
   // The tensors that `select` asks for.
@@ -22,6 +23,7 @@ class TensorFile {
 
  private:
   std::string path_;
+  uint64_t memory_limit_;
   std::string bytes_;
 };
 

@@ -1,6 +1,20 @@
 #include "flags.h"
 
+#include <cstdlib>
+
+#include "text.h"
+
 namespace tenon::cli {
+
+uint64_t ModelFlags::MemoryLimit() const {
+  constexpr int kLogMib = 20;
+  int64_t mib = memory_limit;
+  // The runtime refuses a variable that is no number.
+  if (const char* text = std::getenv("TENON_MEMORY_LIMIT"); mib == 0 && text != nullptr) {
+    mib = ParseInteger(text).value_or(0);
+  }
+  return mib > 0 && mib <= INT64_MAX >> kLogMib ? mib << kLogMib : UINT64_MAX;
+}
 
 void AddPluginFlag(CommandLine& line, std::vector<std::string>& files) {
   line.AddRepeated("--plugin", files, "FILE",

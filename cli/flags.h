@@ -18,6 +18,9 @@ struct ModelFlags {
   int64_t memory_limit = 0;              // In MiB. 0 leaves it to TENON_MEMORY_LIMIT.
   bool no_optimize = false;
   bool allow_newer_opsets = false;
+
+  // The limit in bytes, from the flag or the variable. UINT64_MAX stands for none.
+  uint64_t MemoryLimit() const;
 };
 
 struct InputFlags {

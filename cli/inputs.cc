@@ -90,7 +90,8 @@ std::vector<NamedArray> DecodeOne(const TensorFile& file, const ArgumentInfo& in
 
 }  // namespace
 
-Inputs::Inputs(const InputFlags& flags) : arguments_(flags.files) {
+Inputs::Inputs(const InputFlags& flags, uint64_t memory_limit)
+    : arguments_(flags.files), memory_limit_(memory_limit) {
   if (flags.random) random_.emplace(flags);
 }
 
@@ -106,7 +107,7 @@ void Inputs::Gather(const ModelInfo& model, const Lookup& lookup) {
 
 void Inputs::ReadFile(const ModelInfo& model, const std::string& argument) {
   const FileArgument parsed = ParseArgument(model, argument);
-  const TensorFile file(parsed.path);
+  const TensorFile file(parsed.path, memory_limit_);
   const auto input_for = [&](const std::string& name) -> const ArgumentInfo& {
     if (parsed.input != nullptr) return *parsed.input;
     return name.empty() ? InputForFile(model, file.path()) : InputNamed(model, name);

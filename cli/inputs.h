@@ -26,7 +26,7 @@ class Inputs {
   using Lookup = std::function<std::optional<FromFile>(const std::string& name, const Target&)>;
 
   // Checks what can be checked before the model is loaded.
-  explicit Inputs(const InputFlags& flags);
+  Inputs(const InputFlags& flags, uint64_t memory_limit);
 
   // Reads the files, asks `lookup` for what they lack, and makes up the rest. The runtime checks
   // types and shapes when it runs.
@@ -45,6 +45,7 @@ class Inputs {
   void Add(const std::string& name, const Array& array, const std::optional<std::string>& file);
 
   std::vector<std::string> arguments_;
+  uint64_t memory_limit_;
   std::optional<RandomInputs> random_;
   std::vector<NamedValue> values_;
   std::vector<std::string> made_up_;

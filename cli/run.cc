@@ -207,7 +207,7 @@ std::string OutputText(const NamedArray& output, const RunFlags& flags) {
 }
 
 std::string RunOnce(const RunFlags& flags, bool json) {
-  Inputs inputs(flags.inputs);
+  Inputs inputs(flags.inputs, flags.model.MemoryLimit());
   if (flags.save) CheckSavePath(*flags.save, 1);
   std::vector<std::string> names;
   auto add_if_new = [&names, known = std::set<std::string>()](const std::string& name) mutable {

@@ -40,11 +40,11 @@ class Verification {
   explicit Verification(const Flags& flags)
       : flags_(flags),
         tolerances_(flags.relative, flags.absolute),
-        inputs_(flags.inputs),
+        inputs_(flags.inputs, flags.model.MemoryLimit()),
         sessions_(flags.model, flags.against.value_or("cpu"), flags.memory_mib * (1 << 20)),
         report_{.model = flags.model, .saved = flags.expect} {
-    for (const ArgumentInfo& output : sessions_.model().outputs) {
-      if (std::ranges::count(outputs_, output.name) == 0) outputs_.push_back(output.name);
+    for (NameSet seen; const ArgumentInfo& output : sessions_.model().outputs) {
+      if (seen.insert(output.name).second) outputs_.push_back(output.name);
     }
   }
 
@@ -54,7 +54,8 @@ class Verification {
       sessions_.SetInputs(inputs_.values());
       CompareWithReference();
     } else {
-      CompareWithSaved(SavedValues(flags_.expect, sessions_.model(), graph_));
+      CompareWithSaved(
+          SavedValues(flags_.expect, sessions_.model(), graph_, flags_.model.MemoryLimit()));
     }
     if (!flags_.allow_non_finite) ExplainNonFinite();
     // A constant infinity in an output is a mask, and was meant.
@@ -96,7 +97,7 @@ class Verification {
     GatherInputs(saved);
     Names inner = graph_.Computed();
     std::erase_if(inner, [&](const std::string& name) {
-      return !saved.Has(name) || std::ranges::count(outputs_, name) > 0;
+      return !saved.Has(name) || sessions_.IsOutput(name);
     });
     // The outputs go by themselves, so that they come from the untouched session.
     CompareBatch(outputs_, saved);
@@ -194,8 +195,8 @@ class Verification {
   }
 
   void Record(const std::string& name, const Array& value, std::optional<Comparison> comparison) {
-    report_.values.push_back({name, std::ranges::count(outputs_, name) > 0,
-                              Json::Heading(name, value), Describe(value), std::move(comparison),
+    report_.values.push_back({name, sessions_.IsOutput(name), Json::Heading(name, value),
+                              Describe(value), std::move(comparison),
                               TakeCensus(value, NonFinite::kNan).count,
                               TakeCensus(value, NonFinite::kInfinity).count});
   }

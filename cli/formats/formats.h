@@ -28,9 +28,11 @@ bool IsNpy(std::string_view bytes);
 Array DecodeNpy(std::string_view bytes);
 std::string EncodeNpy(const Array& array);
 
-// NumPy's .npz: a zip archive of .npy files.
+// NumPy's .npz: a zip archive of .npy files. The compressed ones that are selected may inflate to
+// `memory_limit` bytes together.
 bool IsNpz(std::string_view bytes);
-std::vector<NamedArray> DecodeNpz(std::string_view bytes, const Selector& select);
+std::vector<NamedArray> DecodeNpz(std::string_view bytes, const Selector& select,
+                                  uint64_t memory_limit = UINT64_MAX);
 std::string EncodeNpz(std::span<const NamedArray> arrays);
 
 // ONNX's TensorProto.

@@ -92,8 +92,12 @@ std::vector<Member> ReadDirectory(std::string_view archive) {
     offset = end64.Integer(8);
   }
   std::vector<Member> members;
+  uint64_t room = archive.size();
   for (ByteReader reader(archive, offset); members.size() < count;) {
-    members.push_back(ReadDirectoryEntry(reader));
+    const Member& member = members.emplace_back(ReadDirectoryEntry(reader));
+    // Members that share their data would let a small archive stand for any amount.
+    if (member.stored_size > room) Fail("damaged archive: its members are larger than the file");
+    room -= member.stored_size;
   }
   return members;
 }
@@ -194,11 +198,13 @@ bool IsNpz(std::string_view bytes) {
   return bytes.starts_with(kLocalHeader) || bytes.starts_with(kEnd);
 }
 
-std::vector<NamedArray> DecodeNpz(std::string_view bytes, const Selector& select) {
+std::vector<NamedArray> DecodeNpz(std::string_view bytes, const Selector& select,
+                                  uint64_t memory_limit) {
   if (!IsNpz(bytes))
     Fail("expected a .npz file, found one that starts {}", Quoted(bytes.substr(0, 16)));
   const std::vector<Member> members = ReadDirectory(bytes);
   std::vector<NamedArray> arrays;
+  uint64_t room = memory_limit;
   for (const Member& member : members) {
     if (!member.name.ends_with(kSuffix)) {
       Fail("expected an archive of .npy files, found {} in it", Quoted(member.name));
@@ -207,6 +213,13 @@ std::vector<NamedArray> DecodeNpz(std::string_view bytes, const Selector& select
     // NumPy's name for an array that was given none.
     if (members.size() == 1 && name == "arr_0") name.clear();
     if (!select(name)) continue;
+    if (member.method == kDeflated) {
+      if (member.size > room) {
+        Fail("{} would inflate to {} bytes, and {} are left of the memory limit",
+             Quoted(member.name), member.size, room);
+      }
+      room -= member.size;
+    }
     arrays.push_back({name, In(Quoted(member.name), [&] { return DecodeMember(bytes, member); })});
   }
   return arrays;

@@ -87,8 +87,9 @@ void DifferenceSearch::Locate(Names targets, std::span<const NameSet> levels, bo
   Finding finding{.value = targets.front(), .region = graph_.Behind(targets, {})};
   for (const NameSet& level : levels) {
     Names names = finding.region.values;
-    std::erase_if(names,
-                  [&](const auto& name) { return !level.contains(name) && !Has(targets, name); });
+    const NameSet wanted = Union(targets);
+    std::erase_if(
+        names, [&](const auto& name) { return !level.contains(name) && !wanted.contains(name); });
     if (finding.comparison && names.size() == targets.size()) continue;
     const NameSet borders = Union(finding.region.borders);
     if (std::optional<Finding> wrong = FirstWrong(names, borders)) {

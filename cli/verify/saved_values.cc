@@ -8,8 +8,8 @@
 namespace tenon::cli::verify {
 
 SavedValues::SavedValues(std::span<const std::string> arguments, const ModelInfo& model,
-                         const Dataflow& graph)
-    : model_(model) {
+                         const Dataflow& graph, uint64_t memory_limit)
+    : model_(model), memory_limit_(memory_limit) {
   Names names = graph.Computed();
   // Constants are not compared, but neither are they strangers.
   const Names constants = graph.Behind(names, {}).sources;
@@ -48,7 +48,8 @@ SavedValues::SavedValues(std::span<const std::string> arguments, const ModelInfo
 
 Array SavedValues::Load(const std::string& name, const Target& target) const {
   const Entry& entry = entries_.at(name);
-  const auto file = entry.file != nullptr ? entry.file : std::make_shared<TensorFile>(entry.path);
+  const auto file =
+      entry.file != nullptr ? entry.file : std::make_shared<TensorFile>(entry.path, memory_limit_);
   std::vector<NamedArray> arrays = file->Decode([&](const std::string& key) {
     return key == entry.key ? std::optional(target) : std::nullopt;
   });
@@ -82,7 +83,7 @@ void SavedValues::AddFolder(const std::string& folder) {
 }
 
 void SavedValues::AddFile(const std::string& path, const std::string& name, bool is_in_folder) {
-  auto file = std::make_shared<const TensorFile>(path);
+  auto file = std::make_shared<const TensorFile>(path, memory_limit_);
   Names keys;
   file->Decode([&](const std::string& key) {
     keys.push_back(key);

@@ -16,8 +16,8 @@ namespace tenon::cli::verify {
 class SavedValues {
  public:
   // Each argument is "[NAME=]FILE" or a folder. Fails if one holds none of the model's values.
-  SavedValues(std::span<const std::string> arguments, const ModelInfo& model,
-              const Dataflow& graph);
+  SavedValues(std::span<const std::string> arguments, const ModelInfo& model, const Dataflow& graph,
+              uint64_t memory_limit);
 
   bool Has(const std::string& name) const { return entries_.contains(name); }
   const std::string& PathOf(const std::string& name) const { return entries_.at(name).path; }
@@ -39,6 +39,7 @@ class SavedValues {
   std::string Resolve(const std::string& label) const;
 
   const ModelInfo& model_;
+  uint64_t memory_limit_;
   std::map<std::string, std::string> spellings_;  // "" for one that would fit several values.
   std::map<std::string, Entry> entries_;
   Names ignored_;

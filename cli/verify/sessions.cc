@@ -55,6 +55,7 @@ Sessions::Sessions(const ModelFlags& tested, const std::string& against, double 
   }
   untouched_ = OpenSession(tested_);
   model_ = untouched_->info();
+  for (const ArgumentInfo& output : model_.outputs) outputs_.insert(output.name);
   providers_ = untouched_->providers();
   nodes_ = untouched_->Explain();
   steps_ = untouched_->steps();
@@ -62,9 +63,7 @@ Sessions::Sessions(const ModelFlags& tested, const std::string& against, double 
 
 Arrays Sessions::RunTested(std::span<const std::string> names) {
   std::optional<Session> session = std::exchange(untouched_, std::nullopt);
-  const auto is_output = [&](const std::string& name) {
-    return std::ranges::count(model_.outputs, name, &ArgumentInfo::name) > 0;
-  };
+  const auto is_output = [&](const std::string& name) { return IsOutput(name); };
   if (!std::ranges::all_of(names, is_output)) session.reset();
   if (!session) session = OpenSession(tested_, WithOutputs(names));
   return Run(*session, names);

@@ -35,6 +35,7 @@ class Sessions {
 
   // The tested session as it is when nothing more than its outputs is asked of it.
   const ModelInfo& model() const { return model_; }
+  bool IsOutput(const std::string& name) const { return outputs_.contains(name); }
   const Names& providers() const { return providers_; }
   const std::vector<NodeReport>& nodes() const { return nodes_; }
   const std::vector<StepInfo>& steps() const { return steps_; }
@@ -61,6 +62,7 @@ class Sessions {
 
   std::optional<Session> untouched_;  // Until the first run.
   ModelInfo model_;
+  NameSet outputs_;
   Names providers_;
   std::vector<NodeReport> nodes_;
   std::vector<StepInfo> steps_;

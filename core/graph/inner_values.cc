@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "base/text.h"
 
@@ -74,13 +77,22 @@ std::string AdviceOn(const Graph& graph, std::string_view name) {
   return Format("its outputs are {}{}", names, graph.outputs.size() > kMostOutputs ? ", ..." : "");
 }
 
-}  // namespace
-
-Result<ValueId> FindValue(const Graph& graph, std::string_view name) {
-  const auto found = std::ranges::find(graph.values, name, &ValueInfo::name);
-  if (found != graph.values.end()) return static_cast<ValueId>(found - graph.values.begin());
-  return InvalidArgument("the model has no value {}; {}", Quoted(name), AdviceOn(graph, name));
+// The first value of each name.
+Result<std::vector<ValueId>> FindValues(const Graph& graph, const std::vector<std::string>& names) {
+  std::unordered_map<std::string_view, ValueId> index;
+  for (size_t i = 0; i < graph.values.size(); ++i) index.emplace(graph.values[i].name, i);
+  std::vector<ValueId> values;
+  for (const std::string& name : names) {
+    const auto found = index.find(name);
+    if (found == index.end()) {
+      return InvalidArgument("the model has no value {}; {}", Quoted(name), AdviceOn(graph, name));
+    }
+    values.push_back(found->second);
+  }
+  return values;
 }
+
+}  // namespace
 
 Status AddOutputs(Graph& graph, const std::vector<std::string>& names, ResolveOptions options,
                   std::vector<DeclaredValue>& declared) {
@@ -88,11 +100,16 @@ Status AddOutputs(Graph& graph, const std::vector<std::string>& names, ResolveOp
   // First, so that the values within functions exist, and each value has its true type.
   options.simplify = false;
   TENON_CHECK(Resolve(graph, options));
+  std::unordered_set<std::string_view> known;
+  for (const DeclaredValue& output : declared) known.insert(output.name);
+  std::vector<std::string> added;
   for (const std::string& name : names) {
-    if (std::ranges::count(declared, name, &DeclaredValue::name) > 0) continue;
-    TENON_TRY(const ValueId value, FindValue(graph, name));
+    if (known.insert(name).second) added.push_back(name);
+  }
+  TENON_TRY(const std::vector<ValueId> values, FindValues(graph, added));
+  for (const ValueId value : values) {
     graph.outputs.push_back(value);
-    declared.push_back({name, Declare(graph.values[value].type)});
+    declared.push_back({graph.values[value].name, Declare(graph.values[value].type)});
   }
   return {};
 }
@@ -101,9 +118,12 @@ Status ReplaceValues(Graph& graph, const std::map<std::string, Value>& tensors) 
   if (tensors.empty()) return {};
   std::vector<ValueId> replacements(graph.values.size());
   std::iota(replacements.begin(), replacements.end(), 0);
-  for (const auto& [name, tensor] : tensors) TENON_CHECK(FindValue(graph, name).status());
-  for (const auto& [name, tensor] : tensors) {
-    ValueId& replacement = replacements[*FindValue(graph, name)];
+  std::vector<std::string> names;
+  names.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) names.push_back(name);
+  TENON_TRY(const std::vector<ValueId> values, FindValues(graph, names));
+  for (auto value = values.begin(); const auto& [name, tensor] : tensors) {
+    ValueId& replacement = replacements[*value++];
     replacement = graph.AddValue(Format("{}#{}", name, graph.values.size()));
     graph.SetConstant(replacement, std::make_shared<Constant>(tensor));
   }

@@ -1,19 +1,15 @@
-// Reaching the values inside a model by their names.
+// Reaching the values inside a model by their names. A failure lists those most like the one given.
 #pragma once
 
 #include <tenon/plugin/result.h>
 
 #include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "graph/resolve.h"
 
 namespace tenon::core {
-
-// A failure lists the names that are most like `name`.
-Result<ValueId> FindValue(const Graph& graph, std::string_view name);
 
 // Resolves the graph without simplifying it, makes the named values its last outputs, and appends
 // them to `declared`. A name that is there already is skipped.

@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 import zipfile
 
 import ml_dtypes
@@ -167,6 +168,14 @@ def archive(name, content):
     return stream.getvalue()
 
 
+def listed_repeatedly(content, times):
+    """An archive of one member, whose directory names it again and again."""
+    start, end = content.rindex(b"PK\1\2"), content.rindex(b"PK\5\6")
+    directory = content[start:end] * times
+    last = struct.pack("<4s4xHHII2x", b"PK\5\6", times, times, len(directory), start)
+    return content[:start] + directory + last
+
+
 BAD_FILES = [
     ("x.npy", b"", "the file is empty"),
     ("x.npy", b"1,2,3", "expected a .npy file"),
@@ -182,6 +191,7 @@ BAD_FILES = [
     ("x.npz", npz(x=X)[:-30], "no directory"),
     ("x.npz", npz(x=X).replace(X.tobytes(), (X + 1).tobytes()), "checksum"),
     ("x.npz", archive("data.pkl", "."), 'found "data.pkl"'),
+    ("x.npz", listed_repeatedly(npz(x=X), 100), "members are larger than the file"),
     ("x.npz", npz(w=X), 'no input "w"; its inputs are "x"'),
     ("x.pb", numpy_helper.from_array(X).SerializeToString()[:-1], "cut short"),
     ("x.pb", onnx.TensorProto(dims=[2, 3], data_type=1, float_data=[1]), "expected 24 bytes"),

@@ -338,3 +338,27 @@ def test_the_command_line_has_the_limit(cli):
     command = ["run", cli.write("m.onnx", FILL), cli.write("n.json", f"[{2 * MIB}]")]
     assert "memory limit is 4194304 bytes" in cli.error(*command, "--memory-limit", "4")
     cli.text(*command, "--memory-limit", "9")
+
+
+@pytest.mark.parametrize("command", [["run"], ["bench", "-n", "1"], ["verify"], ["verify", "-e"]])
+def test_an_archive_inflates_within_the_limit(cli, command):
+    x = np.zeros(3 * MIB, np.uint8)
+    model = make_model([node("Size", ["x"], ["y"])], {"x": x})
+    np.savez_compressed(
+        cli.folder / "in.npz", x=x, **({"y": np.int64(x.size)} if "-e" in command else {})
+    )
+    command = [command[0], cli.write("m.onnx", model), *command[1:], "in.npz"]
+    refusal = f'"x.npy" would inflate to {x.size + 128} bytes, and {2 * MIB} are left'
+    assert refusal in cli.error(*command, "--memory-limit", "2")
+    cli.environment["TENON_MEMORY_LIMIT"] = "2"
+    assert refusal in cli.error(*command)
+    cli.text(*command, "--memory-limit", "4")
+
+
+def test_the_members_of_an_archive_share_the_limit(cli):
+    arrays = {name: np.zeros(3 * MIB, np.uint8) for name in "ab"}
+    model = make_model([node("Size", [name], [name * 2]) for name in arrays], arrays, ["aa", "bb"])
+    np.savez_compressed(cli.folder / "in.npz", **arrays)
+    command = ["run", cli.write("m.onnx", model), "in.npz", "--memory-limit"]
+    assert '"b.npy" would inflate' in cli.error(*command, "4")
+    cli.text(*command, "7")
