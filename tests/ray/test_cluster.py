@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import onnx.parser
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import ray
 from ray import serve
@@ -106,6 +108,36 @@ def test_every_row_comes_once_when_a_worker_is_killed(tmp_path):
     assert len(workers) == 3
     computed = [number for file in tmp_path.iterdir() for number in file.read_text().split()]
     assert len(computed) > len(set(computed)) == ROWS  # So the kill did cost work.
+
+
+def predict_from_parquet(folder, column, model):
+    pq.write_table(pa.table({"id": range(len(column)), "x": column}), folder / "in.parquet")
+    rows = ray.data.read_parquet(str(folder / "in.parquet"))
+    results = tenon.ray.predict(rows, parse(model).SerializeToString(), workers=1).take_all()
+    return [row["y"] for row in sorted(results, key=lambda row: row["id"])]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pa.list_(pa.list_(pa.list_(pa.float64()))),
+        pa.large_list(pa.large_list(pa.large_list(pa.uint8()))),
+        pa.list_(pa.list_(pa.list_(pa.float32(), 4), 3), 2),
+    ],
+    ids=["lists", "large lists", "fixed sizes"],
+)
+def test_a_column_of_nested_lists(tmp_path, kind):
+    x = np.arange(5 * 2 * 3 * 4).reshape(5, 2, 3, 4)
+    model = "(float[n, 2, 3, 4] x) => (y) {y = MatMul(x, w)}"
+    found = predict_from_parquet(tmp_path, pa.array(x.tolist(), kind), model)
+    np.testing.assert_array_equal(found, x @ W)
+
+
+@pytest.mark.parametrize("second", [[[1, 2, 3]], None], ids=["ragged", "null"])
+def test_an_uneven_row_names_its_input(tmp_path, second):
+    column = pa.array([[[1, 2, 3, 4]], second])
+    with pytest.raises(Exception, match=r'input "x": expected an array.*inhomogeneous'):
+        predict_from_parquet(tmp_path, column, "(float[n, 1, 4] x) => (y) {y = MatMul(x, w)}")
 
 
 def test_a_worker_needs_no_file(tmp_path):

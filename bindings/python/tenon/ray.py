@@ -82,6 +82,13 @@ def _on_the_driver(
     return session, list(outputs or known)
 
 
+def _as_lists(value: object) -> object:
+    """Arrow gives each level of a column of lists as an array of objects, which hides its shape."""
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0:
+        return [_as_lists(item) for item in value]
+    return value
+
+
 class _Rows:
     """Runs a model on any number of rows, even if its first axis has a fixed size."""
 
@@ -96,9 +103,7 @@ class _Rows:
         """Tables and JSON do not keep a number's width, so it becomes the model's."""
         try:
             number = TypeHelper.ort_type_to_onnx_type(self.inputs[name].type)
-            if isinstance(value, np.ndarray) and value.dtype == object:
-                value = value.tolist()  # A column of lists.
-            array = _arrays.from_python(value, number)
+            array = _arrays.from_python(_as_lists(value), number)
         except InvalidArgument as error:
             raise InvalidArgument(f'input "{name}": {error}') from None
         if array.ndim == 0:
