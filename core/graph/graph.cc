@@ -143,9 +143,15 @@ std::vector<Node> RemoveDeadNodes(Graph& graph) {
     for (const ValueId read : node->Reads()) needed[read] = true;
   }
   std::vector<Node> dead;
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    (is_dead(node) ? dead : graph.nodes).push_back(std::move(node));
+  auto kept = graph.nodes.begin();
+  for (Node& node : graph.nodes) {
+    if (is_dead(node)) {
+      dead.push_back(std::move(node));
+    } else if (Node& place = *kept++; &place != &node) {
+      place = std::move(node);
+    }
   }
+  graph.nodes.erase(kept, graph.nodes.end());
   for (size_t value = 0; value < graph.values.size(); ++value) {
     if (!needed[value]) graph.values[value].constant.reset();
   }

@@ -75,7 +75,8 @@ class Resolver {
       if (capture != kNoValue) NameUnknownDims(capture);
     }
     if (options_.simplify) simplifier_.emplace(graph_, options_.fold, findings_.room_to_fold);
-    Enqueue(std::exchange(graph_.nodes, {}));
+    pending_.reserve(graph_.nodes.size());
+    Enqueue(graph_.nodes);
     for (const ValueId output : graph_.outputs) is_output_[output] = true;
 
     while (!pending_.empty()) {
@@ -92,14 +93,16 @@ class Resolver {
   }
 
  private:
-  // The nodes come next. They, and the values that have been added to the graph, are new.
-  void Enqueue(std::vector<Node> nodes) {
+  // Takes the nodes, which come next. They, and the values that have been added to the graph, are
+  // new.
+  void Enqueue(std::vector<Node>& nodes) {
     for (size_t id = is_output_.size(); id < graph_.values.size(); ++id) {
       TrackContent(graph_.values[id]);
     }
     is_output_.resize(graph_.values.size());
     if (simplifier_) simplifier_->Expect(nodes);
     std::move(nodes.rbegin(), nodes.rend(), std::back_inserter(pending_));
+    nodes.clear();
   }
 
   // Unless it fails, it moves from `node`.
@@ -141,7 +144,7 @@ class Resolver {
   Status VisitCall(Node& call) {
     TENON_TRY(std::vector<Node> nodes, Inline(graph_, call));
     NoteRemoved(call, "expanded");
-    Enqueue(std::move(nodes));
+    Enqueue(nodes);
     if (simplifier_) simplifier_->ReleaseInputs(call);
     return {};
   }

@@ -137,6 +137,7 @@ void ExtractShapeValues(Graph& graph) {
     return value == kNoValue || HasWholeContent(graph.values[value]);
   };
   std::vector<Node> nodes;
+  nodes.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
     if (!std::all_of(node.outputs.begin(), node.outputs.end(), follows_from_shapes)) {
       nodes.push_back(std::move(node));

@@ -48,14 +48,14 @@ class Key {
     }
     for (int64_t i = 0; i < tensor.element_count(); ++i) Add(tensor.StringAt(i));
   }
-  std::string Take() { return std::move(text_); }
+  std::pmr::string Take() { return std::move(text_); }
 
  private:
-  std::string text_;
+  std::pmr::string text_;
 };
 
 // Equal for nodes that compute the same. For nodes with no graphs or types among their attributes.
-std::string ComputationOf(const Graph& graph, const Node& node) {
+std::pmr::string ComputationOf(const Graph& graph, const Node& node) {
   Key key;
   if (node.outputs.size() == 1 && HasWholeContent(graph.values[node.outputs[0]])) {
     // It does not matter from which tensors' shapes, or by which steps, the elements came.
@@ -123,6 +123,7 @@ std::vector<ValueId> OutputsOf(const Node& node) {
 Simplifier::Simplifier(Graph& graph, const Folder& fold, size_t& room_to_fold)
     : graph_(graph), fold_(fold), room_to_fold_(room_to_fold), reader_counts_(graph.values.size()) {
   for (const ValueId output : graph.outputs) ++reader_counts_[output];
+  computations_.reserve(graph.nodes.size());
 }
 
 void Simplifier::Expect(const std::vector<Node>& nodes) {
@@ -167,11 +168,11 @@ const char* Simplifier::Absorb(const Node& node) {
   } else if (!IsPure(node)) {
     return nullptr;
   } else if (!TakeKnownContent(node)) {
-    std::vector<ValueId>& earlier_outputs = computations_[ComputationOf(graph_, node)];
+    std::pmr::vector<ValueId>& earlier_outputs = computations_[ComputationOf(graph_, node)];
     if (MergeWith(node, earlier_outputs)) {
       fate = "merged";
     } else {
-      earlier_outputs = outputs;
+      earlier_outputs.assign(outputs.begin(), outputs.end());
       if (!Fold(node)) return nullptr;
     }
   }
@@ -221,7 +222,7 @@ bool Simplifier::TakeKnownContent(const Node& node) {
   return true;
 }
 
-bool Simplifier::MergeWith(const Node& node, const std::vector<ValueId>& earlier_outputs) {
+bool Simplifier::MergeWith(const Node& node, std::span<const ValueId> earlier_outputs) {
   // What was folded and has had its last reader is gone.
   const auto is_gone = [&](ValueId value) { return replacements_[value] == kNoValue; };
   if (earlier_outputs.empty() ||

@@ -1,6 +1,8 @@
 // The part of Resolve that takes nodes out of the graph.
 #pragma once
 
+#include <memory_resource>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -36,7 +38,7 @@ class Simplifier {
   bool ForwardsItsInput(const Node& node) const;
   bool TakeKnownContent(const Node& node);
   bool Fold(const Node& node);
-  bool MergeWith(const Node& node, const std::vector<ValueId>& earlier_outputs);
+  bool MergeWith(const Node& node, std::span<const ValueId> earlier_outputs);
   void SetConstant(ValueId value, Value tensor);
   void ShareIfSmall(ValueId constant);
   void Replace(ValueId value, ValueId replacement);
@@ -47,8 +49,12 @@ class Simplifier {
   std::unordered_map<ValueId, size_t> folded_sizes_;
   std::vector<ValueId> replacements_;  // For each value: itself, or what stands for it.
   std::vector<size_t> reader_counts_;  // The graph's outputs count as readers.
-  std::unordered_map<std::string, ValueId> small_constants_;            // By type, shape and bytes.
-  std::unordered_map<std::string, std::vector<ValueId>> computations_;  // To their outputs.
+  // Freed entry by entry, a large table would scatter the heap for all that is allocated later.
+  std::pmr::monotonic_buffer_resource memory_;
+  // By type, shape and bytes.
+  std::pmr::unordered_map<std::pmr::string, ValueId> small_constants_{&memory_};
+  // To their outputs.
+  std::pmr::unordered_map<std::pmr::string, std::pmr::vector<ValueId>> computations_{&memory_};
 };
 
 }  // namespace tenon::core

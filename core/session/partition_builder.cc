@@ -1,5 +1,6 @@
 #include "session/partition_builder.h"
 
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -18,8 +19,10 @@ class PartitionBuilder final : public CompileCall {
         assembler_(compilation.assembler),
         partition_(partition),
         provider_(*assembler_.shared().providers[partition.owner.provider]),
-        memory_(assembler_.MemoryOf(partition.owner.provider)),
-        filled_(partition.subgraph.inputs.begin(), partition.subgraph.inputs.end()) {
+        memory_(assembler_.MemoryOf(partition.owner.provider)) {
+    filled_.reserve(partition.subgraph.inputs.size() + partition.subgraph.nodes.size());
+    filled_.insert(partition.subgraph.inputs.begin(), partition.subgraph.inputs.end());
+    fillable_.reserve(partition.subgraph.nodes.size());
     for (const Node* node : partition.subgraph.nodes) {
       fillable_.insert(node->outputs.begin(), node->outputs.end());
     }
@@ -161,8 +164,9 @@ class PartitionBuilder final : public CompileCall {
   const Partition& partition_;
   const Provider& provider_;
   const MemoryId memory_;
-  std::unordered_set<ValueId> filled_;
-  std::unordered_set<ValueId> fillable_;
+  std::pmr::monotonic_buffer_resource entries_;
+  std::pmr::unordered_set<ValueId> filled_{&entries_};
+  std::pmr::unordered_set<ValueId> fillable_{&entries_};
   std::unordered_map<ValueId, ValueView> read_;
 };
 

@@ -1,6 +1,7 @@
 #include "kit/graph.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <ranges>
 #include <unordered_map>
 
@@ -93,7 +94,8 @@ std::string OpNameOf(const TenonNode& node) {
 Graph::Graph(const TenonGraph& partition, plugin::Builder& builder, TypeSet fused_types)
     : builder_(builder), fused_types_(fused_types) {
   end_.previous_ = end_.next_ = &end_;
-  std::unordered_map<ValueId, Value*> by_id(2 * partition.node_count);
+  std::pmr::monotonic_buffer_resource entries;
+  std::pmr::unordered_map<ValueId, Value*> by_id(2 * partition.node_count, &entries);
   const auto import = [&](const TenonValueInfo* info) -> Value* {
     if (info == nullptr) return nullptr;
     Value*& value = by_id[info->id];

@@ -1,6 +1,7 @@
 #include "graph/import/graphs.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <string_view>
 #include <tuple>
 #include <unordered_map>
@@ -139,6 +140,9 @@ class GraphImporter {
 
   Status ImportNodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
     TENON_CHECK(CountGraph(nodes.size(), depth_));
+    graph_.nodes.reserve(nodes.size());
+    graph_.values.reserve(graph_.values.size() + nodes.size());
+    ids_.reserve(graph_.values.capacity());
     // Nodes may come in any order, so every name is defined before any is looked up.
     for (const onnx::NodeProto& node : nodes) {
       for (const std::string& output : node.output()) {
@@ -426,8 +430,10 @@ class GraphImporter {
   const size_t depth_;
   GraphImporter* const outer_;
   Graph graph_;
-  std::unordered_map<std::string_view, ValueId> ids_;  // The keys point into the model's protobuf.
-  std::vector<ValueId> captures_;                      // Of the node that is being imported.
+  std::pmr::monotonic_buffer_resource memory_;
+  // The keys point into the model's protobuf.
+  std::pmr::unordered_map<std::string_view, ValueId> ids_{&memory_};
+  std::vector<ValueId> captures_;  // Of the node that is being imported.
   std::unordered_map<ValueId, size_t> capture_slots_;
 };
 
