@@ -126,25 +126,40 @@ class Cost:
     mib: float
 
 
-def measure(engine: str, warm_up: Path, model: Path, rounds: int) -> Cost | None:
-    """The medians, over new processes. None if it takes too long."""
+def summary(costs: list[Cost], average: Callable[[list[float]], float]) -> Cost:
+    return Cost(average([cost.seconds for cost in costs]), average([cost.mib for cost in costs]))
+
+
+def load(engine: str, warm_up: Path, model: Path) -> Cost:
     command = [sys.executable, "-c", PROGRAM, engine, str(warm_up), str(model)]
-    trials = []
-    for _ in range(rounds):
-        try:
-            result = subprocess.run(command, capture_output=True, timeout=PATIENCE_SECONDS)
-        except subprocess.TimeoutExpired:
-            return None
-        if result.returncode != 0:
-            raise worker.EngineError(f"{engine} on {model.name}: {result.stderr.decode()[-500:]}")
-        trials.append(json.loads(result.stdout))
-    return Cost(*(statistics.median(column) for column in zip(*trials, strict=True)))
+    result = subprocess.run(command, capture_output=True, timeout=PATIENCE_SECONDS)
+    if result.returncode != 0:
+        raise worker.EngineError(f"{engine} on {model.name}: {result.stderr.decode()[-500:]}")
+    return Cost(*json.loads(result.stdout))
 
 
-def growth(small: Cost | None, large: Cost | None) -> tuple[str, bool]:
+def measure(engine: str, warm_up: Path, models: list[Path], rounds: int) -> list[Cost] | None:
+    """For the model of each of SIZES, the median of the rounds. None if a load takes too long.
+
+    In a round, the sizes take turns and load as many nodes in all, each time in a new process.
+    So a change in the machine's speed reaches them alike.
+    """
+    means: list[list[Cost]] = [[] for _ in SIZES]
+    try:
+        for _ in range(rounds):
+            for size, model, own in zip(SIZES, models, means, strict=True):
+                loads = [load(engine, warm_up, model) for _ in range(max(SIZES) // size)]
+                own.append(summary(loads, statistics.mean))
+    except subprocess.TimeoutExpired:
+        return None
+    return [summary(own, statistics.median) for own in means]
+
+
+def growth(costs: list[Cost] | None) -> tuple[str, bool]:
     """A line, and whether it is within the bound."""
-    if small is None or large is None:
+    if costs is None:
         return f"over {PATIENCE_SECONDS} s", False
+    small, large = costs
     time, memory = large.seconds / small.seconds, large.mib / small.mib
     line = (
         f"{small.seconds:6.2f} to {large.seconds:6.2f} s ({time:4.1f}x), "
@@ -164,7 +179,7 @@ def report(rounds: int, with_peer: bool = True) -> bool:
                 onnx.save(model_of(family, int(path.stem)), path)
             for engine in ("tenon", "onnxruntime")[: 2 if with_peer else 1]:
                 repeats = rounds if engine == "tenon" else 1
-                line, fits = growth(*(measure(engine, warm_up, path, repeats) for path in paths))
+                line, fits = growth(measure(engine, warm_up, paths, repeats))
                 print(f"{name:16} {engine:12} {line}", flush=True)
                 is_within &= fits or engine != "tenon"
     return is_within

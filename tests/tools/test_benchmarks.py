@@ -240,4 +240,4 @@ def test_a_family_of_graphs_has_as_many_nodes_as_asked(name):
     [((15, 30), True), ((15.1, 20), False), ((10, 31), False), (None, False)],
 )
 def test_both_time_and_memory_must_grow_within_the_bound(large, is_within):
-    assert scaling.growth(scaling.Cost(1, 2), large and scaling.Cost(*large))[1] == is_within
+    assert scaling.growth(large and [scaling.Cost(1, 2), scaling.Cost(*large)])[1] == is_within
