@@ -142,12 +142,14 @@ std::string Comparison::Text() const {
 
 Json::Members Comparison::ToJson() const {
   if (!mismatch.empty()) return {{"agrees", false}, {"mismatch", mismatch}};
-  const Json worst = identical() ? Json(nullptr)
-                                 : Json::Object({{"index", place},
-                                                 {"actual", actual},
-                                                 {"expected", expected},
-                                                 {"error", error},
-                                                 {"relative_error", relative_error}});
+  Json worst(nullptr);
+  if (!identical()) {
+    worst = Json::Object({{"index", place},
+                          {"actual", actual},
+                          {"expected", expected},
+                          {"error", error},
+                          {"relative_error", relative_error}});
+  }
   return {{"agrees", agrees()},
           {"mismatch", nullptr},
           {"count", count},

@@ -37,8 +37,8 @@ std::vector<std::string> NamesIn(const std::string& list, const std::string& mod
   }
   if (names.size() == 1) return names;
   const ModelInfo model = InspectModel(model_path);
-  return std::ranges::count(model.outputs, list, &ArgumentInfo::name) > 0 ? std::vector{list}
-                                                                          : names;
+  if (std::ranges::count(model.outputs, list, &ArgumentInfo::name) > 0) return {list};
+  return names;
 }
 
 bool IsOrdered(const Array& array) {

@@ -127,8 +127,9 @@ class Verification {
 
   void GatherInputs(const SavedValues& saved) {
     inputs_.Gather(sessions_.model(), [&](const std::string& name, const Target& target) {
-      using Found = std::optional<Inputs::FromFile>;
-      return saved.Has(name) ? Found({saved.PathOf(name), saved.Load(name, target)}) : Found();
+      std::optional<Inputs::FromFile> found;
+      if (saved.Has(name)) found = {saved.PathOf(name), saved.Load(name, target)};
+      return found;
     });
     if (!inputs_.made_up().empty()) {
       Fail("no value for input {}; give -i NAME=FILE, with what the other runtime got",

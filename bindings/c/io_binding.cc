@@ -151,8 +151,10 @@ Status GetBoundOutputValues(const OrtIoBinding* binding, OrtAllocator* allocator
   handles.reserve(binding->outputs.size());
   const auto session = binding->session.lock();
   for (const Entry& output : binding->outputs) {
-    TENON_TRY(OrtValue value,
-              session ? OutputOf(*session, output.name, output.value) : OrtValue{output.value});
+    OrtValue value{output.value};
+    if (session) {
+      TENON_TRY(value, OutputOf(*session, output.name, output.value));
+    }
     handles.push_back(std::make_unique<OrtValue>(std::move(value)));
   }
   if (handles.empty()) return {};

@@ -61,8 +61,9 @@ std::vector<const Rule*> ChooseRules(std::span<const std::string> patterns) {
 
 std::vector<Case> ChooseCases(const CheckFlags& flags) {
   const std::vector<std::string> filters = Flattened(flags.filters);
-  std::vector<Case> cases =
-      FindCases(flags.folders.empty() ? std::vector{InstalledCases()} : flags.folders, filters);
+  std::vector<std::string> folders = flags.folders;
+  if (folders.empty()) folders.push_back(InstalledCases());
+  std::vector<Case> cases = FindCases(folders, filters);
   for (const std::string& filter : filters) {
     const auto matches = [&](const Case& source) { return Matches(filter, source.name); };
     if (std::ranges::any_of(cases, matches)) continue;

@@ -100,7 +100,8 @@ std::vector<Finding> TraceNonFinite(Sessions& sessions, const Names& outputs, No
   if (!origin) return {};
   if (kind == NonFinite::kInfinity || !origin->source.empty()) return {*origin};
   const std::optional<Finding> cause = tracer.Trace(origin->region.borders, NonFinite::kInfinity);
-  return cause ? std::vector{*origin, *cause} : std::vector{*origin};
+  if (!cause) return {*origin};
+  return {*origin, *cause};
 }
 
 }  // namespace tenon::cli::verify

@@ -60,7 +60,8 @@ bool Is(Expr expr, Op op) { return expr.is_symbolic() && SymbolTable::NodeOf(exp
 
 Terms TermsOf(Expr expr) {
   if (expr.is_number()) return {{*expr.number(), {}}};
-  return Is(expr, Op::kSum) ? SymbolTable::NodeOf(expr).terms : Terms{{1, {expr}}};
+  if (Is(expr, Op::kSum)) return SymbolTable::NodeOf(expr).terms;
+  return {{1, {expr}}};
 }
 
 // The operands of `expr` if it is an `op`, and otherwise just itself.

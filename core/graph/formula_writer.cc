@@ -75,22 +75,29 @@ std::string FormulaWriter::Write(const ExprNode& node) {
   for (size_t i = 1; i < node.operands.size(); ++i) {
     const bool never_negative = node.operands[0].min() >= 0 && node.operands[i].min() >= 0;
     const std::string operand = Write(node.operands[i]);
-    result = node.op == ExprNode::Op::kFloorDiv && never_negative
-                 ? WriteOp("Div", {result, operand})
-                 : WriteBinary(node.op, result, operand);
+    if (node.op == ExprNode::Op::kFloorDiv && never_negative) {
+      result = WriteOp("Div", {result, operand});
+    } else {
+      result = WriteBinary(node.op, result, operand);
+    }
   }
   return result;
 }
 
 std::string FormulaWriter::WriteSum(const std::vector<ExprNode::Term>& terms) {
+  const auto extend = [&](const char* op, std::string& total, const std::string& operand) {
+    if (total.empty()) {
+      total = operand;
+    } else {
+      total = WriteOp(op, {total, operand});
+    }
+  };
   std::string sum;
   for (const ExprNode::Term& term : terms) {
     std::string product;
     if (term.coefficient != 1 || term.factors.empty()) product = Write(term.coefficient);
-    for (const Expr factor : term.factors) {
-      product = product.empty() ? Write(factor) : WriteOp("Mul", {product, Write(factor)});
-    }
-    sum = sum.empty() ? product : WriteOp("Add", {sum, product});
+    for (const Expr factor : term.factors) extend("Mul", product, Write(factor));
+    extend("Add", sum, product);
   }
   return sum;
 }

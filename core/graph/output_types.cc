@@ -73,7 +73,8 @@ Type TensorOf(ElementType element_type) { return {.element_type = element_type};
 
 // Undefined if `item` is.
 Type Containing(ValueKind kind, Type item) {
-  return item.is_defined() ? Type{.kind = kind, .item = {std::move(item)}} : Type{};
+  if (!item.is_defined()) return {};
+  return {.kind = kind, .item = {std::move(item)}};
 }
 
 Type ItemOf(const Type& container) { return container.item.empty() ? Type{} : container.item[0]; }

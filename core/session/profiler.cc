@@ -61,9 +61,8 @@ Profiler::Profiler(std::shared_ptr<TraceFile> file, const TraceDialect& dialect,
                 ",\"providers\":" + JsonList(session.providers()) +
                 ",\"threads\":" + std::to_string(session.thread_count()) + "}}");
   for (const StepInfo& step : session.steps()) {
-    const TraceDialect::Label label = dialect.label != nullptr
-                                          ? dialect.label(step)
-                                          : TraceDialect::Label{step.name, step.provider};
+    TraceDialect::Label label{step.name, step.provider};
+    if (dialect.label != nullptr) label = dialect.label(step);
     step_tails_.push_back(
         R"("cat":"Node","name":)" + JsonString(label.name) + ",\"args\":{" + session_member_ +
         ",\"step\":" + std::to_string(step_tails_.size()) + ",\"kind\":" + JsonString(step.kind) +

@@ -45,12 +45,15 @@ Result<Definition> FindDefinition(std::string_view name) {
   return InvalidModel(R"(attribute "activations": expected one of {}, found "{}")", known, name);
 }
 
+std::vector<std::string> DefaultFunctions(Cell cell) {
+  if (cell == Cell::kRnn) return {"Tanh"};
+  if (cell == Cell::kGru) return {"Sigmoid", "Tanh"};
+  return {"Sigmoid", "Tanh", "Tanh"};
+}
+
 Result<std::vector<GateFunction>> ParseFunctions(const Attributes& attributes, Cell cell,
                                                  size_t directions) {
-  const std::vector<std::string> defaults =
-      cell == Cell::kRnn   ? std::vector<std::string>{"Tanh"}
-      : cell == Cell::kGru ? std::vector<std::string>{"Sigmoid", "Tanh"}
-                           : std::vector<std::string>{"Sigmoid", "Tanh", "Tanh"};
+  const std::vector<std::string> defaults = DefaultFunctions(cell);
   const size_t count = defaults.size() * directions;
   TENON_TRY(std::vector<std::string> names, attributes.Strings("activations"));
   if (names.empty()) {

@@ -56,7 +56,8 @@ Status Engines::Cover(const Shapes& inputs) {
   if (!profile_) return Build(Profile::Exactly(inputs));
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Profile own{{profile_->min[i]}, {}, {profile_->max[i]}};
-    if (own.Covers({inputs[i]}) || (model_ && inputs[i].size() == own.min[0].size())) continue;
+    if (own.Covers({inputs[i]})) continue;
+    if (model_ && inputs[i].size() == own.min[0].size()) continue;
     return InvalidArgument("input \"{}\": expected a shape from {} to {}, found {}",
                            names_.inputs[i], own.min[0], own.max[0], inputs[i]);
   }

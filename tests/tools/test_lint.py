@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -78,6 +79,39 @@ def test_a_kernel_outside_the_build_is_checked_for_its_own_target(root, check, n
     passed, output = check(root)
     assert not passed
     assert "use-nullptr" in output
+
+
+OWNERS = """
+struct Text { Text(); Text(const Text&); ~Text() {} };
+struct Pair { Text first; Text second; };
+struct Outer { Pair pair; Text text; };
+Text Make();
+bool Use(const Pair&);
+"""
+
+
+@pytest.mark.parametrize(
+    ("faulty", "mended", "finding"),
+    [
+        ("Outer o{{Make(), Make()}, Make()};", "Outer o{Pair{Make(), Make()}, Make()};", "nested"),
+        ("b = b && Use({Make(), Make()});", "if (b) b = Use({Make(), Make()});", "conditional"),
+        (
+            "b = b ? Use({Make(), Make()}) : b;",
+            "b = b ? [] { return Use({Make(), Make()}); }() : b;",
+            "conditional",
+        ),
+    ],
+)
+def test_what_gcc_compiles_wrongly_is_found(root, check, faulty, mended, finding):
+    shutil.copy(Path(tidy.__file__).parents[1] / ".clang-tidy", root)
+
+    def check_statement(statement):
+        write(root, {"a.h": OWNERS, "a.cc": f'#include "a.h"\nvoid F(bool& b) {{ {statement} }}'})
+        return check(root)
+
+    assert f"custom-{finding}-aggregate" in check_statement(faulty)[1]
+    passed, output = check_statement(mended)
+    assert passed, output
 
 
 def test_files_are_sorted_by_suffix_or_interpreter(tmp_path):

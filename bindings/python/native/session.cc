@@ -50,7 +50,8 @@ class Arguments {
   void AddInput(nb::handle name, nb::object given, nb::handle convert) {
     Entry& entry = entries_.emplace_back(CText(name), nb::object(), BorrowIfPlain(given));
     const bool is_plain = entry.value.get() != nullptr;
-    entry.owner = is_plain ? std::move(given) : Invoke(convert, {name, given});
+    if (!is_plain) given = Invoke(convert, {name, given});
+    entry.owner = std::move(given);
     names_.push_back(entry.name.get());
     values_.push_back((is_plain ? entry.value : nb::cast<Held&>(entry.owner).value).get());
     ++input_count_;
@@ -131,7 +132,11 @@ nb::list Run(const OpenSession& self, nb::handle names, nb::handle feed, nb::han
 
   nb::list results;
   for (Value& output : arguments.Run(*self.session, OptionsOf(options))) {
-    results.append(as_values ? nb::cast(Held{{}, std::move(output)}) : ToPython(std::move(output)));
+    if (as_values) {
+      results.append(Held{{}, std::move(output)});
+    } else {
+      results.append(ToPython(std::move(output)));
+    }
   }
   return results;
 }
